@@ -1,0 +1,1 @@
+"""The batched solver behind `solve` and the front door."""

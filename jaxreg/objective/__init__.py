@@ -1,0 +1,1 @@
+"""The objective: families, the penalty, costs and predictions."""

@@ -1,0 +1,1 @@
+"""Choosing λ: the grid, folds, metrics and held-out scores."""

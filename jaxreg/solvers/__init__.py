@@ -1,0 +1,1 @@
+"""Minimisers of any cost, sharing one loop and one `Solution`."""
