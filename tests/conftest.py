@@ -1,0 +1,25 @@
+"""Fixtures that every part of the suite may use."""
+
+import os
+import pathlib
+
+import jax
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of real data sets, which are other people's and so are not in the repository."""
+    beside_checkout = pathlib.Path(__file__).resolve().parents[2] / "shared" / "data"
+    path = pathlib.Path(os.environ.get("JAXREG_DATA") or beside_checkout)
+    if not path.is_dir():
+        pytest.skip(f"no real data at {path}; set JAXREG_DATA to the folder that holds it")
+    return path
+
+
+@pytest.fixture(params=[np.float32, np.float64], ids=["float32", "float64"])
+def dtype(request):
+    """Each precision in turn, with JAX set as a user of that precision would have it."""
+    with jax.enable_x64(request.param == np.float64):
+        yield request.param
