@@ -1,0 +1,1 @@
+"""Benchmarks of jaxreg beside its peers. Start with `python -m bench --help`."""
