@@ -38,3 +38,15 @@ class Dataset:
     fit_intercept: bool
     schema: Any
     """How a data frame became X; None for arrays."""
+
+    def training_weights(self, multiplicity: np.ndarray | float) -> np.ndarray:
+        """Each row's weight in a fit that uses it `multiplicity` times: (m,) float64."""
+        weights = multiplicity * self.sample_weight
+        if self.class_weight is None:
+            return weights
+        if isinstance(self.class_weight, np.ndarray):
+            return weights * self.class_weight[self.y]
+        # Balanced: the classes present share the same total weight equally.
+        totals = np.bincount(self.y, weights)
+        share = totals.sum() / max(np.count_nonzero(totals), 1)
+        return weights * (share / np.where(totals > 0, totals, 1))[self.y]
