@@ -56,8 +56,10 @@ def _logistic_loss(z: jax.Array, y: jax.Array) -> jax.Array:
 
 def _softmax_loss(z: jax.Array, y: jax.Array) -> jax.Array:
     shifted = z - jax.lax.stop_gradient(z.max(-2, keepdims=True))
-    total = jnp.exp(shifted).sum(-2, keepdims=True)
-    return jnp.log(total) - (y * shifted).sum(-2, keepdims=True)
+    # The largest term of the sum is 1. Taking it out first keeps a tiny loss accurate.
+    top = (shifted == 0).astype(z.dtype)
+    rest = (jnp.exp(shifted) - top).sum(-2, keepdims=True) + (top.sum(-2, keepdims=True) - 1)
+    return jnp.log1p(rest) - (y * shifted).sum(-2, keepdims=True)
 
 
 def _log_share(share: jax.Array) -> jax.Array:

@@ -1,0 +1,120 @@
+"""Drive ridge's closed form from the host, fold by fold."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxreg.engine import ridge
+from jaxreg.engine.lanes import Lanes
+from jaxreg.engine.plan import even_block
+from jaxreg.engine.spectrum import Spectrum
+from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands, blocks
+from jaxreg.engine.views import View
+from jaxreg.solvers.solution import Status
+
+BAND = {4: 1e7, 8: 1e12}
+"""By bytes per number: the ratio of λ values that one factorisation serves."""
+_MOST_ERROR = {4: 2e-3, 8: 1e-7}
+"""The relative error to allow in the worst direction. Refinement and the cost both square it."""
+
+
+def solve_closed_form(
+    attempt: Attempt, outcome: Outcome, scorer: Scorer | None, advance: Callable[[float], None]
+) -> dict[int, np.ndarray]:
+    """Record the attempt's fits. Returns, per task, the λ that a more careful attempt may mend."""
+    return {
+        number: _solve_task(attempt, number, outcome, scorer, advance) for number in attempt.tasks
+    }
+
+
+def _solve_task(
+    attempt: Attempt,
+    number: int,
+    outcome: Outcome,
+    scorer: Scorer | None,
+    advance: Callable[[float], None],
+) -> np.ndarray:
+    view, task = attempt.view, attempt.tasks[number]
+    design, space, problem = view.design, view.space, view.space.problem
+    dtype, size = design.dtype, design.dtype.itemsize
+    most_growth = _MOST_ERROR[size] / np.finfo(dtype).eps
+    host_weights = task.weights()
+    weights = space.weights([host_weights])
+    gram, diagonal, penalty = _moments(view, task, weights)
+    room = problem.layout.block_bytes // size // max(design.width, 1024) // 8
+    targets = even_block(problem.outputs, room)
+
+    lams = np.minimum(attempt.lams / space.unit, np.finfo(dtype).max ** 0.5)
+    doubt = np.zeros((len(lams), problem.outputs), bool)
+    for middle, band in bands(lams, BAND[size]):
+        rows, values = np.flatnonzero(band.any(1)), np.unique(lams[band])
+        exact, middle = (False, 0) if attempt.limit else (len(values) > 1, middle)
+        spectrum = ridge.diagonalise(gram, diagonal, penalty, dtype.type(middle), exact=exact)
+        ends = values[[0, -1]].astype(dtype)
+        inflation = np.asarray(ridge.inflation_at(spectrum, penalty, ends)).max()
+        if not inflation <= most_growth:
+            doubt |= band
+            if not attempt.last:
+                continue
+        part = attempt._replace(
+            lams=np.clip(lams, *values[[0, -1]]) * space.unit, wanted=attempt.wanted & band
+        )
+        for outputs in blocks(problem.outputs, targets):
+            projection = ridge.project(design, space.rows(weights, outputs), spectrum)
+            if scorer and task.fold is not None:
+                growth = scorer.score_ridge(part, task.fold, rows, outputs, weights, spectrum, projection)
+                doubt[rows] |= ~(growth * np.sqrt(inflation) <= most_growth)[:, None]
+            status = Status.CONVERGED if inflation <= 1e5 * most_growth else Status.STALLED
+            part.record(outcome.status[number], rows, outputs, np.full((len(rows), 1), status))
+            if task.keep:
+                for some in blocks(len(rows), even_block(len(rows), room // targets)):
+                    u, cost, unsure = _refined(part, rows[some], outputs, weights, spectrum, projection, penalty)
+                    doubt[np.ix_(rows[some], outputs)] |= unsure
+                    cost = cost * (space.unit / host_weights.sum())
+                    part.record(outcome.cost[number], rows[some], outputs, cost)
+                    part.record(outcome.theta[number], rows[some], outputs, view.theta(u, outputs))
+            advance(band.mean() * len(lams) * len(outputs))
+    return doubt
+
+
+def _moments(view: View, task: Task, weights: Any) -> tuple[Any, Any, Any]:
+    """The task's AᵀWA, the diagonal that sets the size of its rounding errors, and its penalty."""
+    space = view.space
+    if task.removed is None or view.design.sparse:
+        return ridge.moments(view.design, weights, view.penalty)
+    if "gram" not in view.cache:
+        everything = space.weights([space.problem.weights])
+        view.cache["gram"] = everything, ridge.moments(view.design, everything, view.penalty)
+    everything, whole = view.cache["gram"]
+    if not len(task.removed):
+        return whole
+    removed = space.placement.subsets([task.removed])
+    per_row = weights, everything, removed.local
+    return ridge.moments_without(view.design, per_row, view.penalty, whole[0], removed.used)
+
+
+def _refined(
+    attempt: Attempt,
+    rows: np.ndarray,
+    outputs: np.ndarray,
+    weights: Any,
+    spectrum: Spectrum,
+    projection: Any,
+    penalty: Any,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    design, space = attempt.view.design, attempt.view.space
+    lams = np.broadcast_to(attempt.lams, (len(attempt.lams), space.problem.outputs))
+    lam = (lams[np.ix_(rows, outputs)] / space.unit).astype(design.dtype)
+    results = ridge.coefficients(
+        design,
+        space.rows(weights, outputs),
+        spectrum,
+        projection,
+        Lanes(lam, penalty, space.classes(outputs)),
+        family=space.problem.family,
+    )
+    u, cost, explained = (np.asarray(a)[0] for a in results)
+    # Residuals far below y drown in float32's rounding of the margins.
+    unsure = ~(cost >= 1e-4 * explained) if design.dtype == np.float32 else ~np.isfinite(cost)
+    return u, cost.astype(np.float64), unsure

@@ -1,0 +1,95 @@
+"""What the engine needs to know about each column: its centre, range and penalty."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.engine.design import Design
+from jaxreg.engine.spectrum import reciprocal
+
+CENTRE_ROWS = 15
+"""Columns are centred on their median over this many rows. That is within about a standard
+deviation of the mean, makes a constant column exactly 0, and leaves a mostly-zero one as it is."""
+
+
+class Penalty(NamedTuple):
+    """The penalty as the user states it, with an entry for each column of the design."""
+
+    factor: Any
+    standardized: Any
+    """Which factors are multiplied by their column's variance; None if none are."""
+    intercept: Any
+    """Whether there is an intercept."""
+
+
+def padded_width(columns: int) -> int:
+    return columns + 1 + -(columns + 1) % 8
+
+
+def centred_copy(
+    X: jax.Array, live: jax.Array, intercept: Any, height: int, axes: tuple[str, ...]
+) -> tuple[jax.Array, jax.Array]:
+    """One device's padded [1, X − centre], and the centre."""
+    seen = jnp.cumsum(live, dtype=jnp.int32)
+    ranks = (jnp.arange(CENTRE_ROWS) + 0.5) / CENTRE_ROWS * seen[-1]
+    sample = X.take(jnp.searchsorted(seen, ranks, side="right"), 0, mode="clip")
+    centre = jnp.where(seen[-1] > 0, jnp.sort(sample, 0)[CENTRE_ROWS // 2], -jnp.inf)
+    centre = jnp.where(intercept, jax.lax.pmax(centre, axes) if axes else centre, 0)
+    spare = (0, height - len(X)), (1, padded_width(X.shape[1]) - X.shape[1] - 1)
+    return jnp.pad(X - centre, spare).at[:, 0].set(jnp.asarray(intercept, X.dtype)), centre
+
+
+def fold_penalties(design: Design, weights: jax.Array, penalty: Penalty) -> jax.Array:
+    """p for each fold, (folds, width)."""
+    factor = jnp.broadcast_to(penalty.factor, (len(weights), design.width))
+    if penalty.standardized is None:
+        return factor
+    variance = jax.lax.map(lambda w: column_variances(design, w), weights)
+    # Beside an intercept, any positive penalty gives a constant column the slope 0.
+    variance = jnp.where((variance == 0) & penalty.intercept, 1, variance)
+    return jnp.where(penalty.standardized, factor * variance, factor)
+
+
+def column_variances(design: Design, weights: jax.Array) -> jax.Array:
+    """By two passes, the second of which corrects the first; exactly 0 for a constant column."""
+    weights = weights / design.total(weights.sum())
+    mean = design.sum_rows(lambda chunk, w: chunk.back(w), weights, 1)
+
+    def moments(chunk: Design, w: jax.Array) -> tuple[jax.Array, jax.Array]:
+        if not chunk.sparse:
+            return w @ (chunk.matrix - mean), w @ (chunk.matrix - mean) ** 2
+        values, rows, columns = chunk.matrix.entries()
+        share, deviation = w[rows] * (values != 0), values - mean[columns]
+        present, first, second = (
+            jnp.zeros_like(mean).at[columns].add(share * deviation**power) for power in range(3)
+        )
+        absent = jnp.where(present > 1 - w.size * jnp.finfo(w.dtype).eps * w.max(), 0, 1 - present)
+        return first - absent * mean, second + absent * mean**2
+
+    first, second = design.sum_rows(moments, weights, 1)
+    variance = second - first**2
+    return jnp.where(variance > 1e-3 * second, variance, 0)
+
+
+def column_squares(design: Design, weights: jax.Array) -> jax.Array:
+    """Σ w·a² down each column of an unrotated design."""
+    return design.sum_rows(lambda chunk, w: chunk.squared().back(w), weights, 1)
+
+
+def column_extents(design: Design, live: jax.Array) -> jax.Array:
+    """The largest magnitude in each column over the live rows."""
+    if design.sparse and design.rotation is None:
+        values, rows, columns = design.matrix.entries()
+        return jnp.zeros(design.width, design.dtype).at[columns].max(jnp.abs(values) * live[rows])
+
+    def largest(chunk: Design, live: jax.Array) -> jax.Array:
+        return jnp.where(live[:, None], jnp.abs(chunk.dense()), 0).max(0)
+
+    return design.total(design.in_dense_chunks().fold_rows(largest, live, jnp.maximum), jax.lax.pmax)
+
+
+def row_leverage(design: Design, weights: jax.Array) -> jax.Array:
+    """Each row's leverage, as if the columns were orthogonal."""
+    precision = reciprocal(column_squares(design, weights))
+    return design.map_rows(lambda chunk, _: chunk.squared().times(precision), weights, 1)

@@ -1,0 +1,172 @@
+"""Solve tasks in the cheapest way that can be trusted, and redo the doubtful fits more carefully."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import scipy.sparse
+
+from jaxreg.engine.closed_form import BAND, solve_closed_form
+from jaxreg.engine.columns import Penalty, column_variances
+from jaxreg.engine.design import Design
+from jaxreg.engine.iterative import solve_iteratively
+from jaxreg.engine.plan import LARGEST_FACTOR
+from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
+from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
+from jaxreg.engine.workspace import Problem, Workspace
+
+_LARGEST_SPARSE_FACTOR = 1500
+"""Above this side, iterating on a sparse matrix beats factorising a dense one."""
+
+
+class Level(NamedTuple):
+    dtype: type
+    reduced: bool = False
+    thorough: bool = False
+    orthogonal: bool = False
+    limit: bool = False
+    """Orthogonal at λ = 0, for leave-one-out scores where a row fits itself."""
+
+
+class Engine:
+    """Holds a problem's working copies. Use it with 64-bit types enabled."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._views: dict[tuple[type, bool], View] = {}
+        rows, columns = problem.X.shape
+        self._sparse = scipy.sparse.issparse(problem.X)
+        self._wide = 1.25 * rows < columns and rows <= LARGEST_FACTOR and not problem.layout.axes
+
+    @property
+    def has_leave_one_out(self) -> bool:
+        """Whether ridge's closed form gives the leave-one-out scores."""
+        problem = self.problem
+        small = self._wide or problem.X.shape[1] < LARGEST_FACTOR
+        plain = problem.method == "auto" and not problem.standardized.any()
+        return problem.family.quadratic and small and plain
+
+    def column_strengths(self) -> np.ndarray:
+        """Σw·var(x)/p: about the λ at which each penalised column is shrunk by half."""
+        for level in self._levels(False):
+            view = self._view(level.dtype, False)
+            weights = view.space.weights([self.problem.weights])
+            strengths = np.asarray(_strengths(view.design, weights, view.penalty), np.float64)
+            if np.isfinite(strengths).all():
+                break
+        return strengths[strengths > 0] * self.problem.weights.sum()
+
+    def solve(
+        self,
+        tasks: list[Task],
+        lams: np.ndarray,
+        scorer: Scorer | None = None,
+        advance: Callable[[float], None] = lambda _: None,
+    ) -> Outcome:
+        """Fit each task at `lams`: (λ, 1) in descending order, or (1, outputs)."""
+        problem = self.problem
+        shape = len(tasks), len(lams), 1 if problem.family.coupled else problem.outputs
+        theta_shape = len(lams), problem.outputs, problem.X.shape[1] + 1
+        outcome = Outcome(
+            {i: np.zeros(theta_shape, problem.dtype) for i, task in enumerate(tasks) if task.keep},
+            np.zeros(shape),
+            np.zeros(shape, np.int32),
+            np.ones(shape, np.int32),
+        )
+        pending = np.ones((len(tasks), *lams.shape), bool)
+        one_out = bool(scorer and scorer.leaves_one_out)
+        levels = list(self._levels(one_out))
+        for level in levels:
+            for attempt in self._attempts(level, tasks, lams, pending, level is levels[-1]):
+                direct = self._is_direct(attempt.view.design, level.thorough or one_out)
+                solver = solve_closed_form if direct else solve_iteratively
+                for number, doubt in solver(attempt, outcome, scorer, advance).items():
+                    doubt = doubt if doubt.shape == attempt.lams.shape else doubt.any(1, keepdims=True)
+                    left = pending[number, attempt.positions]
+                    pending[number, attempt.positions] = np.where(attempt.wanted, left & doubt, left)
+            if not pending.any():
+                break
+        return outcome
+
+    def _is_direct(self, design: Design, needed: bool) -> bool:
+        most = _LARGEST_SPARSE_FACTOR if design.sparse and not needed else LARGEST_FACTOR + 64
+        return self.problem.family.quadratic and self.problem.method == "auto" and design.width <= most
+
+    def _levels(self, one_out: bool) -> Iterator[Level]:
+        """Ways to solve, from the fastest to the most careful."""
+        problem = self.problem
+        rows, columns = problem.X.shape
+        reduce = self._wide
+        if self._sparse and not one_out:
+            reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
+        if reduce:
+            yield Level(np.float64, reduced=True)
+            yield from self._careful_levels(True, one_out)
+        else:
+            if problem.dtype == np.float32 and problem.tol >= 1e-7:
+                yield Level(np.float32)
+            yield Level(np.float64)
+            if self._wide:
+                yield Level(np.float64, reduced=True, thorough=True)
+        if min(rows, columns) * columns <= LARGEST_FACTOR**2 // 2:
+            yield from self._careful_levels(False, one_out)
+        else:
+            yield Level(np.float64, thorough=True)
+
+    def _careful_levels(self, reduced: bool, one_out: bool) -> Iterator[Level]:
+        yield Level(np.float64, reduced, thorough=True, orthogonal=True)
+        if one_out:
+            yield Level(np.float64, reduced, thorough=True, orthogonal=True, limit=True)
+
+    def _view(self, dtype: type, reduced: bool) -> View:
+        if (dtype, reduced) not in self._views:
+            if reduced:
+                view = reduced_view(self._view(dtype, False), self.problem.weights)
+            else:
+                view = plain_view(Workspace(self.problem, dtype))
+            self._views[dtype, reduced] = view
+        return self._views[dtype, reduced]
+
+    def _attempts(
+        self, level: Level, tasks: list[Task], lams: np.ndarray, pending: np.ndarray, last: bool
+    ) -> Iterator[Attempt]:
+        numbers = np.flatnonzero(pending.any((1, 2))).tolist()
+        own_penalty = level.reduced and self.problem.standardized.any()
+        groups = [[number] for number in numbers] if own_penalty or level.orthogonal else [numbers]
+        for group in groups:
+            view = self._view(level.dtype, level.reduced and not own_penalty)
+            if own_penalty:
+                view = reduced_view(view, tasks[group[0]].weights())
+            wanted = pending[group].any(0) & (lams >= view.least_lam)
+            if not wanted.any():
+                continue
+            attempt = functools.partial(_attempt, {i: tasks[i] for i in group}, lams, level, last)
+            if not level.orthogonal:
+                yield attempt(view, wanted)
+                continue
+            view_at = orthogonal_views(view, tasks[group[0]].weights())
+            if level.limit:
+                yield attempt(view_at(0), wanted)
+                continue
+            for middle, band in bands(np.where(wanted, lams, lams[wanted][0]), BAND[8]):
+                yield attempt(view_at(middle), wanted & band)
+
+
+def _attempt(
+    tasks: dict[int, Task], lams: np.ndarray, level: Level, last: bool, view: View, wanted: np.ndarray
+) -> Attempt:
+    positions = np.flatnonzero(wanted.any(1))
+    filled = np.where(wanted, lams, lams[wanted][0])[positions]
+    return Attempt(view, tasks, positions, filled, wanted[positions], level.thorough, last, level.limit)
+
+
+@on_shards()
+def _strengths(design: Design, weights: jax.Array, penalty: Penalty) -> jax.Array:
+    variance = column_variances(design, weights[0])
+    factor = penalty.factor
+    if penalty.standardized is not None:
+        factor = jax.numpy.where(penalty.standardized, factor * variance, factor)
+    return jax.numpy.where(factor > 0, variance / factor, 0)

@@ -1,0 +1,107 @@
+"""Drive the waves of a path from the host, block by block."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from jaxreg.engine.descent import Descent
+from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
+from jaxreg.engine.plan import Plan, plan_for
+from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
+from jaxreg.engine.waves import schedule, start_weights
+from jaxreg.solvers.solution import Status
+
+_MOST_INFLATION = 1e9
+"""Beyond this the cost is still right, but how dependent columns share a slope is not."""
+_DIAGONAL_STEPS = 200
+"""How long to try diagonal Hessians where full ones are possible."""
+
+
+def solve_iteratively(
+    attempt: Attempt, outcome: Outcome, scorer: Scorer | None, advance: Callable[[float], None]
+) -> dict[int, np.ndarray]:
+    """Record the attempt's fits. Returns, per task, the λ that a more careful attempt may mend."""
+    view, count = attempt.view, len(attempt.lams)
+    space, problem = view.space, view.space.problem
+    numbers = list(attempt.tasks)
+    plan = plan_for(view.design, problem.family, len(numbers), count, problem.outputs, attempt.thorough)
+    limits = limits_for(plan, problem.tol, problem.max_iter, count)
+    if not (plan.dense or attempt.last):
+        limits = limits._replace(max_iter=min(limits.max_iter, _DIAGONAL_STEPS))
+
+    doubts = {}
+    every_lam, every_output = np.arange(count), np.arange(problem.outputs)
+    for block in blocks(len(numbers), plan.folds):
+        tasks = [attempt.tasks[numbers[i]] for i in block]
+        weights = [task.weights() for task in tasks]
+        placed = space.weights(weights)
+        parts = [
+            _solve_block(attempt, placed, outputs, limits, plan, advance)
+            for outputs in blocks(problem.outputs, plan.outputs)
+        ]
+        fits, missing = parts[0] if len(parts) == 1 else jax.tree.map(
+            lambda *a: np.concatenate(a, 2)[:, :, : problem.outputs], *parts
+        )
+        if scorer and any(task.fold is not None for task in tasks):
+            scorer.score_fits(attempt, [task.fold for task in tasks], fits.u)
+
+        status, iterations = fits.status[..., 0], fits.iterations[..., 0]
+        doubt = (status != Status.CONVERGED) | (fits.inflation[..., 0] > _MOST_INFLATION)
+        doubt &= (iterations < (problem.max_iter or np.inf)) & ~missing[..., 0]
+        if attempt.view.design.dtype == np.float64 and plan.dense:
+            doubt &= (status != Status.NO_OPTIMUM) | (fits.inflation[..., 0] > _MOST_INFLATION)
+        lanes = np.arange(status.shape[-1])
+        for i, task in enumerate(tasks):
+            number = numbers[block[i]]
+            doubts[number] = doubt[i]
+            cost = fits.cost[i, ..., 0].astype(np.float64) * (space.unit / weights[i].sum())
+            for results, new in zip(outcome[1:], (cost, status[i], iterations[i]), strict=True):
+                attempt.record(results[number], every_lam, lanes, new)
+            if task.keep:
+                for rows in np.array_split(every_lam, 1 + fits.u[i].size * count // (count << 22)):
+                    theta = view.theta(fits.u[i, rows], every_output)
+                    attempt.record(outcome.theta[number], rows, every_output, theta)
+    return doubts
+
+
+def _solve_block(
+    attempt: Attempt,
+    weights: jax.Array,
+    outputs: np.ndarray,
+    limits: Limits,
+    plan: Plan,
+    advance: Callable[[float], None],
+) -> tuple[Descent, np.ndarray]:
+    """The whole path for some folds and outputs, and which of them miss a class."""
+    design, space = attempt.view.design, attempt.view.space
+    lams = attempt.lams / space.unit
+    lams = lams if lams.shape[1] == 1 else lams[:, outputs]
+    working = np.minimum(np.broadcast_to(lams, (len(lams), len(outputs))), np.finfo(design.dtype).max)
+    limits = Limits(*np.array(limits[:2], design.dtype), np.int32(limits.max_iter))
+
+    rows = space.rows(weights, outputs)
+    leverage, block, preconditioner = begin(
+        design, rows, attempt.view.penalty, space.classes(outputs), plan=plan
+    )
+    rows = rows._replace(leverage=leverage)
+    waves = schedule(len(lams), plan.width, plan.stride)
+    mixes = start_weights(lams[waves.members, 0], lams[waves.neighbours, 0], limits.aim)
+    path = None
+    for members, neighbours, mix in zip(*waves, mixes.astype(design.dtype), strict=True):
+        if path is None:
+            start = np.repeat(np.asarray(block.null), plan.width, 1)
+        else:
+            start = np.einsum("wj,fjkn->fwkn", mix, path.u[:, neighbours])
+        lam = working[members].astype(design.dtype)
+        fits, preconditioner = solve_wave(
+            design, rows, preconditioner, block, lam, start, limits, plan=plan
+        )
+        fits = Descent(*map(np.asarray, fits))
+        if path is None:
+            path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))
+        for whole, part in zip(path, fits, strict=True):
+            whole[:, members] = part
+        advance(plan.folds * plan.width * plan.outputs)
+    assert path is not None
+    return path, np.asarray(block.missing)

@@ -1,0 +1,74 @@
+"""The cost and gradient of a block of lanes.
+
+Coefficients are (folds, λ, outputs, width). A number per lane is (folds, λ, outputs, 1), with
+outputs of length 1 where the family couples them. The engine's costs are m·J: sums, not means.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.engine.design import Design, Rows
+from jaxreg.objective.families import Family
+
+
+class Lanes(NamedTuple):
+    """What tells the lanes of a block apart, besides their rows."""
+
+    lam: jax.Array
+    """(λ, outputs)."""
+    penalty: jax.Array
+    """(folds, width): the factor of each coefficient's square."""
+    outputs: jax.Array
+    """(outputs,): the class that each output stands for."""
+
+    @property
+    def ridge(self) -> jax.Array:
+        """λ·p for every coefficient of every lane."""
+        ridge = self.lam[:, :, None] * self.penalty[:, None, None]
+        return jnp.minimum(ridge, jnp.finfo(ridge.dtype).max ** 0.8)
+
+
+def lane_axes(family: Family) -> tuple[int, ...]:
+    """The axes of a coefficient array that lie within one lane."""
+    return (-2, -1) if family.coupled else (-1,)
+
+
+def lane_sum(family: Family, a: jax.Array) -> jax.Array:
+    return a.sum(lane_axes(family), keepdims=True)
+
+
+def margins(design: Design, rows: Rows, u: jax.Array) -> jax.Array:
+    z = design.times(u)
+    return z if rows.offset is None else z + rows.offset
+
+
+def evaluate(
+    design: Design, rows: Rows, lanes: Lanes, u: jax.Array, family: Family
+) -> tuple[jax.Array, jax.Array]:
+    """Each lane's cost and gradient, in one pass over X."""
+
+    def part(chunk: Design, rows: Rows) -> tuple[jax.Array, jax.Array]:
+        y, weights = rows.y(lanes.outputs), rows.weights[:, None, None]
+        loss, pull_back = jax.vjp(lambda z: family.loss(z, y), margins(chunk, rows, u))
+        (slope,) = pull_back(jnp.broadcast_to(weights, loss.shape))
+        return (weights * loss).sum(-1, keepdims=True), chunk.back(slope)
+
+    loss, gradient = design.sum_rows(part, rows, u.size // u.shape[-1])
+    pull = lanes.ridge * u
+    return loss + lane_sum(family, pull * u) / 2, gradient + pull
+
+
+def row_curvature(
+    design: Design, rows: Rows, outputs: jax.Array, u: jax.Array, family: Family, pooled: bool
+) -> jax.Array:
+    """w·∂²ℓ/∂z² at u (folds, outputs, width), as (folds, outputs, rows) or its mean over outputs."""
+    if family.quadratic and pooled:
+        return rows.weights[:, None]
+
+    def part(chunk: Design, rows: Rows) -> jax.Array:
+        curvature = family.curvature(margins(chunk, rows, u), rows.y(outputs))
+        return rows.weights[:, None] * (curvature.mean(1, keepdims=True) if pooled else curvature)
+
+    return design.map_rows(part, rows, u.size // u.shape[-1])

@@ -1,0 +1,103 @@
+"""A basis in which nearly or exactly dependent columns are orthogonal.
+
+XᵀX squares the condition number, so it cannot tell a degree-10 polynomial from a repeated column.
+This works from a QR factorisation instead. The rank sets the shapes, so after the pass over X the
+small matrices are handled on the host.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import linalg
+
+from jaxreg.engine.design import Design
+from jaxreg.engine.sharding import on_shards
+
+_EPS = np.finfo(float).eps
+
+
+@on_shards()
+def triangles(design: Design, weights: jax.Array) -> jax.Array:
+    """A matrix with the same column inner products as √W·A: each device's R, stacked."""
+
+    def triangle(*stack: jax.Array) -> jax.Array:
+        return jnp.linalg.qr(jnp.vstack(stack), mode="r")
+
+    def part(chunk: Design, weights: jax.Array) -> jax.Array:
+        rank = min(design.height, design.width)
+        r = triangle(chunk.matrix * jnp.sqrt(weights)[:, None])
+        return jnp.pad(r, ((0, rank - len(r)), (0, 0)))
+
+    local = design.in_dense_chunks().fold_rows(part, weights, triangle)
+    axes = design.layout.axes
+    return jax.lax.all_gather(local, axes, tiled=True) if axes else local
+
+
+class Orthogonaliser:
+    """Finds the rank once, then a basis for any band of λ."""
+
+    def __init__(self, stacked: np.ndarray, penalty: np.ndarray, centre: np.ndarray) -> None:
+        """Column 0 is the intercept's, and `centre` is what was subtracted from the others."""
+        r = linalg.qr(stacked, mode="r")[0][: stacked.shape[1]] if stacked[0, 0] else stacked
+        self.root_mass = r[0, 0]
+        self.mean = r[0, 1:] / r[0, 0] if r[0, 0] else np.zeros(r.shape[1] - 1)
+        self.slopes = r[1:, 1:] if r[0, 0] else r[:, 1:]
+        self.penalty = penalty[1:]
+        # Rounding in the data is relative to its size before centring.
+        norms = np.linalg.norm(r[:, 1:], axis=0)
+        noise = 4 * _EPS * np.sqrt(min(r.shape) + 100) * (norms + abs(r[0, 0] * centre))
+        self.span = _least_norm_span(self.slopes, self.penalty, np.minimum(noise, 1e-7 * norms))
+
+    def basis(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
+        """T and q such that A·T has orthogonal columns and the penalty on T·u is Σ q·u²."""
+        width, rank = len(self.penalty) + 1, self.span.shape[1]
+        columns = min(width, rank + 1 + -(rank + 1) % 8)
+        rotation, penalty = np.zeros((width, columns)), np.ones(columns)
+        rotation[0, 0], penalty[0] = 1, 0
+        if rank:
+            root = np.sqrt(self.penalty)[:, None]
+            stack = [self.slopes @ self.span] + ([np.sqrt(lam) * root * self.span] if lam else [])
+            r = linalg.qr(np.vstack(stack), mode="r")[0][:rank]
+            whitened = linalg.solve_triangular(r, self.span.T, trans="T").T
+            _, values, turn = linalg.svd(root * whitened, full_matrices=False)
+            values[np.count_nonzero((root * self.span).any(0)) :] = 0
+            rotation[1:, 1 : rank + 1] = whitened @ turn.T
+            rotation[0, 1:] = -self.mean @ rotation[1:, 1:]
+            penalty[1 : rank + 1] = values**2
+        return rotation, penalty
+
+
+def _least_norm_span(r: np.ndarray, penalty: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """A basis of the slopes that have the least penalty among all that fit equally well."""
+    width = r.shape[1]
+    alive = np.flatnonzero(noise > 0)
+    if not len(alive) or not len(r):
+        return np.zeros((width, 0))
+    pivoted, order = linalg.qr(r[:, alive] / noise[alive], mode="r", pivoting=True)
+    rank = int((np.abs(np.diagonal(pivoted)) > 1).sum())
+    order = alive[order]
+    span = np.zeros((width, rank))
+    span[order[:rank], np.arange(rank)] = 1
+    if rank in (0, len(alive)):
+        return span
+
+    # How the other columns follow from the independent ones. Rounding errors in it are removed,
+    # or a large repeated column would seem to depend on a small unrelated one.
+    dependence = linalg.solve_triangular(pivoted[:rank, :rank], pivoted[:rank, rank:])
+    inverse = linalg.solve_triangular(pivoted[:rank, :rank], np.eye(rank))
+    dependence[np.abs(dependence) < np.linalg.norm(inverse, axis=1)[:, None]] = 0
+    span[order[rank:]] = dependence.T
+    span *= noise[:, None]
+
+    # Independent columns that nothing depends on keep their own coordinate.
+    tied = dependence.any(1)
+    if tied.any():
+        involved = np.flatnonzero(span[:, tied].any(1))
+        slightest = 1e-20 * penalty[penalty > 0].min(initial=1)
+        root = np.sqrt(np.maximum(penalty[involved], slightest))[:, None]
+        scaled = span[np.ix_(involved, tied)] / root
+        # Householder QR keeps small rows accurate only when they come last.
+        rows = np.argsort(-np.abs(scaled).max(1))
+        q = linalg.qr(scaled[rows], mode="economic", pivoting=True)[0]
+        span[np.ix_(involved[rows], tied)] = q / root[rows]
+    return span

@@ -1,0 +1,94 @@
+"""The two steps of the iterative engine: begin a block of folds and outputs, then solve a wave."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.engine.columns import Penalty, column_extents, fold_penalties, row_leverage
+from jaxreg.engine.descent import Descent, descend
+from jaxreg.engine.design import Design, Rows
+from jaxreg.engine.lanes import Lanes
+from jaxreg.engine.plan import Plan
+from jaxreg.engine.preconditioner import Preconditioner, unbuilt
+from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.stopping import Goal
+from jaxreg.solvers.solution import Status
+
+
+class Limits(NamedTuple):
+    tol: Any
+    aim: Any
+    max_iter: Any
+
+
+class Block(NamedTuple):
+    """What all waves of a block share."""
+
+    outputs: jax.Array
+    penalty: jax.Array
+    extent: jax.Array
+    null: jax.Array
+    """(folds, 1, outputs, width): the fit with no slopes, where the path starts."""
+    zero_cost: jax.Array
+    missing: jax.Array
+    """Lanes in which a class has no training rows."""
+
+
+def default_tol(dtype: Any) -> float:
+    return 1e-6 if dtype == jnp.float32 else 1e-10
+
+
+def limits_for(plan: Plan, tol: Any, max_iter: Any, lams: int) -> Limits:
+    """Where steps cost next to nothing, go on past `tol`: coefficients have half its digits."""
+    cheap = plan.step_seconds * -(-lams // plan.width) < 1e-3
+    return Limits(tol, tol * (1e-6 if cheap else 1), 2000 if max_iter is None else max_iter)
+
+
+@on_shards(per_row_results=1)
+def begin(
+    design: Design, rows: Rows, penalty: Penalty, outputs: jax.Array, *, plan: Plan
+) -> tuple[Any, Block, Preconditioner]:
+    """The rows' leverage (if the plan samples them), the block, and an empty preconditioner."""
+    family = plan.family
+
+    def totals(_: Design, rows: Rows) -> list[jax.Array]:
+        y = rows.y(outputs)
+        z = jnp.zeros_like(y) + (0 if rows.offset is None else rows.offset)
+        parts = (y, 1 - y, z, family.loss(z, y), jnp.ones_like(y[:1]))
+        return [jnp.inner(rows.weights, part)[:, None, :, None] for part in parts]
+
+    present, absent, offset, zero_cost, mass = design.sum_rows(totals, rows, 4 * plan.outputs)
+    intercept = family.link(present / mass, absent / mass) - offset / mass
+    null = jnp.where((jnp.arange(design.width) == 0) & penalty.intercept, intercept, 0)
+    missing = ((present <= 0) | (absent <= 0)) & penalty.intercept & family.classifies
+    if family.coupled:
+        missing = missing.any(2, keepdims=True)
+    weights = rows.weights.sum(0)
+    extent = column_extents(design, weights > 0).at[0].set(0)
+    penalties = fold_penalties(design, rows.weights, penalty)
+    leverage = row_leverage(design, weights) if plan.sample else None
+    block = Block(outputs, penalties, extent, null, zero_cost, missing)
+    return leverage, block, unbuilt(plan, design.width, design.dtype)
+
+
+@on_shards(donate=True)
+def solve_wave(
+    design: Design,
+    rows: Rows,
+    preconditioner: Preconditioner,
+    block: Block,
+    lam: jax.Array,
+    start: jax.Array,
+    limits: Limits,
+    *,
+    plan: Plan,
+) -> tuple[Descent, Preconditioner]:
+    """Fit λ (wave, outputs) from `start`."""
+    lanes = Lanes(lam, block.penalty, block.outputs)
+    # The other classes of a softmax lane are still worth fitting.
+    skip = block.missing & (not plan.family.coupled)
+    goal = Goal(*limits, block.extent, block.zero_cost, skip)
+    result, preconditioner = descend(design, rows, lanes, goal, start, preconditioner, plan)
+    status = jnp.where(block.missing, jnp.int32(Status.NO_OPTIMUM), result.status)
+    return result._replace(status=status), preconditioner

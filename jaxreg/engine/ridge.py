@@ -1,0 +1,91 @@
+"""Quadratic families in closed form: one factorisation for every target and λ of a fold."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.engine.columns import Penalty, fold_penalties
+from jaxreg.engine.design import Design, Rows, pick
+from jaxreg.engine.lanes import Lanes, evaluate
+from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.spectrum import Spectrum, factorise
+from jaxreg.objective.families import Family
+
+
+@on_shards()
+def moments(design: Design, weights: jax.Array, penalty: Penalty) -> tuple[jax.Array, ...]:
+    """AᵀWA, its diagonal and the penalty, for weights (1, rows)."""
+    gram = design.gram(weights[0])
+    return gram, jnp.diagonal(gram), fold_penalties(design, weights, penalty)
+
+
+@on_shards()
+def moments_without(
+    design: Design, per_row: tuple, penalty: Penalty, whole: jax.Array, used: jax.Array
+) -> tuple[jax.Array, ...]:
+    """Like `moments`, by taking some rows off those of all rows, whose rounding errors stay."""
+    weights, all_weights, (index,) = per_row
+    gram = whole - design.take(index, used).gram(pick(all_weights[0], index))
+    floor = jnp.finfo(gram.dtype).eps * jnp.diagonal(whole)
+    gram += jnp.diag(jnp.maximum(floor - jnp.diagonal(gram), 0))
+    return gram, jnp.diagonal(whole), fold_penalties(design, weights, penalty)
+
+
+@functools.partial(jax.jit, static_argnames="exact")
+def diagonalise(
+    gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: jax.Array, exact: bool
+) -> Spectrum:
+    with jax.default_matmul_precision("highest"):
+        spectrum = factorise(gram, penalty[0], lam, exact)._replace(diagonal=diagonal)
+    return jax.tree.map(lambda a: a[None, None], spectrum)
+
+
+@jax.jit
+def inflation_at(spectrum: Spectrum, penalty: jax.Array, lams: jax.Array) -> jax.Array:
+    """How much the factorisation's rounding errors grow in the solution at each λ."""
+    assert spectrum.basis is not None
+    filters = spectrum.filters(lams[:, None])[0, :, 0]
+    variances = jnp.matmul(filters, spectrum.basis[0, 0] ** 2, precision="highest")
+    diagonal = spectrum.diagonal[0] + jnp.maximum(lams, spectrum.lam[0])[:, None] * penalty
+    return jnp.maximum((variances * diagonal).max(1), spectrum.inflation[0])
+
+
+@on_shards()
+def project(design: Design, rows: Rows, spectrum: Spectrum) -> jax.Array:
+    """AᵀWy in the spectrum's basis, (1, 1, targets, width)."""
+
+    def part(chunk: Design, rows: Rows) -> jax.Array:
+        return chunk.back(rows.weights * rows.targets)
+
+    return spectrum.enter(design.sum_rows(part, rows, len(rows.targets) // 8)[None, None])
+
+
+@on_shards()
+def coefficients(
+    design: Design,
+    rows: Rows,
+    spectrum: Spectrum,
+    projection: jax.Array,
+    lanes: Lanes,
+    *,
+    family: Family,
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The solution, refined once against X, with its cost and what the fit took off that of 0."""
+    shrunk = projection * spectrum.filters(lanes.lam)
+    u = spectrum.leave(shrunk)
+    cost, gradient = evaluate(design, rows, lanes, u, family)
+    correction = spectrum.solve(gradient, lanes.lam)
+    gain = (gradient * correction).sum(-1) / 2
+    return u - correction, jnp.maximum(cost[..., 0] - gain, 0), (shrunk * projection).sum(-1) / 2
+
+
+def in_basis(design: Design, spectrum: Spectrum) -> Design:
+    """The design whose dense chunks are in the spectrum's basis."""
+    assert spectrum.basis is not None
+    rotation: Any = spectrum.basis[0, 0].T
+    if design.rotation is not None:
+        rotation = design.rotation @ rotation
+    return dataclasses.replace(design, rotation=rotation)

@@ -1,0 +1,79 @@
+"""Wide data at a cost set by the rows.
+
+The optimal slopes are P⁻¹Xᵀα for some α. With X·P⁻¹·Xᵀ = L·Lᵀ, fitting the square matrix L under a
+plain ridge penalty is the same problem. Columns that are unpenalised, or so large that they would
+drown the others in that sum, are kept as they are.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+from jaxreg.engine.design import Design, outer_square
+from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.spectrum import reciprocal, shifted_cholesky
+from jaxreg.objective.families import Array
+
+
+class RowSpace(NamedTuple):
+    kept: jax.Array
+    spread: jax.Array
+    """1/p for the columns that L stands for, and 0 for the kept ones."""
+    lower: jax.Array
+    """L is `norms[:, None] * lower`."""
+    norms: jax.Array
+
+
+def column_weights(squares: Array, penalty: Array) -> Array:
+    """How much each column adds to X·P⁻¹·Xᵀ."""
+    xp = squares.__array_namespace__()
+    free = xp.where(squares > 0, xp.inf, 0)
+    return xp.where(penalty > 0, squares / xp.where(penalty > 0, penalty, 1), free)
+
+
+@on_shards()
+def reduce(
+    design: Design, _: None, penalty: jax.Array, kept: jax.Array
+) -> tuple[Design, jax.Array, RowSpace]:
+    """The design [kept columns, L], its penalty, and the way back."""
+    spread = reciprocal(penalty).at[kept].set(0)
+    kernel = _kernel(design, spread)
+    norms = jnp.sqrt(jnp.diagonal(kernel))
+    scale = reciprocal(norms)
+    identity = jnp.eye(design.height, dtype=bool)
+    lower, _ = shifted_cholesky(jnp.where(identity, 1, kernel * scale * scale[:, None]))
+    if design.sparse:
+        columns = design.times(jax.nn.one_hot(kept, design.width, dtype=design.dtype)).T
+    else:
+        columns = design.matrix[:, kept]
+    reduced = dataclasses.replace(design, matrix=jnp.hstack([columns, norms[:, None] * lower]))
+    penalty = jnp.concatenate([penalty[kept], jnp.ones_like(norms)])
+    return reduced, penalty, RowSpace(kept, spread, lower, norms)
+
+
+@on_shards()
+def expand(design: Design, _: None, space: RowSpace, u: jax.Array) -> jax.Array:
+    """Coefficients (lanes, width) of the reduced design, as those of the original."""
+    direct, reduced = jnp.split(u, [space.kept.size], -1)
+    alpha = solve_triangular(space.lower, reduced.T, lower=True, trans=1).T
+    slopes = design.back(alpha * reciprocal(space.norms)) * space.spread
+    return slopes.at[:, space.kept].set(direct)
+
+
+def _kernel(design: Design, spread: jax.Array) -> jax.Array:
+    if design.sparse:
+        return design.columns_of(lambda v: design.times(design.back(v) * spread), design.height)
+    step = min(design.width, max(16 * design.layout.chunk_size // design.height, 256))
+
+    def add(i: jax.Array, kernel: jax.Array) -> jax.Array:
+        # The last block is moved back to fit, so its overlap with the one before gets weight 0.
+        start = jnp.minimum(i * step, design.width - step)
+        block = jax.lax.dynamic_slice_in_dim(design.matrix, start, step, 1)
+        root = jnp.sqrt(jax.lax.dynamic_slice_in_dim(spread, start, step))
+        return kernel + outer_square(block * jnp.where(start + jnp.arange(step) >= i * step, root, 0))
+
+    empty = jnp.zeros((design.height, design.height), design.dtype)
+    return jax.lax.fori_loop(0, -(-design.width // step), add, empty)

@@ -1,0 +1,68 @@
+"""Run a step on each device's own rows."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxreg.engine.design import Design
+
+
+def on_shards(per_row_results: int = 0, donate: bool = False) -> Callable[[Callable], Callable]:
+    """Compile `step(design, per_row, *shared, **static)`, with full-precision products.
+
+    Leaves of `per_row` have the rows last. Results must be the same on every device, except that
+    with `per_row_results` the step returns a tuple whose first items have their rows *first*.
+    `donate` lets the step overwrite its first shared argument.
+    """
+
+    def decorate(step: Callable) -> Callable:
+        def run(static: tuple, design: Design, per_row: Any, *shared: Any) -> Any:
+            def local(*arrays: Any) -> Any:
+                result = step(*arrays, **dict(static))
+                cut = per_row_results
+                return (result[:cut], result[cut:]) if cut else ((), result)
+
+            if axes := design.layout.axes:
+                rotation = None if design.rotation is None else jax.P()
+                specs = (
+                    Design(jax.P(axes), jax.P(), rotation, design.layout),
+                    jax.tree.map(lambda a: rows_last(a.ndim, axes), per_row),
+                    *[jax.P()] * len(shared),
+                )
+                local = jax.shard_map(
+                    local,
+                    mesh=design.layout.mesh,
+                    in_specs=specs,
+                    out_specs=(jax.P(axes), jax.P()),
+                    check_vma=False,
+                )
+            with jax.default_matmul_precision("highest"):
+                split, whole = local(design, per_row, *shared)
+            return (*split, *whole) if per_row_results else whole
+
+        run.__name__ = step.__name__
+        compiled = jax.jit(run, static_argnums=0, donate_argnums=(3,) if donate else ())
+
+        @functools.wraps(step)
+        def call(*arrays: Any, **static: Any) -> Any:
+            return compiled(tuple(static.items()), *arrays)
+
+        return call
+
+    return decorate
+
+
+def rows_last(ndim: int, axes: tuple[str, ...]) -> jax.P:
+    return jax.P(*[None] * (ndim - 1), axes)
+
+
+def row_axes(X: jax.Array) -> tuple[Any, tuple[str, ...]]:
+    """The mesh and the axes of it that split an array's rows; (None, ()) on one device."""
+    sharding = getattr(X, "sharding", None)
+    if not isinstance(sharding, jax.NamedSharding) or sharding.mesh.size == 1:
+        return None, ()
+    first = sharding.spec[0] if len(sharding.spec) else None
+    axes = sharding.mesh.axis_names if first is None else first
+    return sharding.mesh, (axes,) if isinstance(axes, str) else tuple(axes)

@@ -1,0 +1,95 @@
+"""The coordinates that a fit is solved in: the columns, their row space, or an orthogonal basis."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from jaxreg.engine import row_space
+from jaxreg.engine.columns import Penalty, column_squares, fold_penalties
+from jaxreg.engine.design import Design
+from jaxreg.engine.orthogonal import Orthogonaliser, triangles
+from jaxreg.engine.placement import bucket
+from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.workspace import Workspace
+
+_DROWNING = 1e6
+"""A column this much heavier than the lightest that the rows need stays out of the row space."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class View:
+    space: Workspace
+    design: Design
+    penalty: Penalty
+    lift: Callable[[np.ndarray], np.ndarray]
+    """From these coordinates to those of the workspace's design."""
+    least_lam: float = 0
+    """Below this λ, rounding in the view itself would show in the answer."""
+    cache: dict = dataclasses.field(default_factory=dict)
+
+    def theta(self, u: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return self.space.theta(self.lift(u), outputs)
+
+
+def plain_view(space: Workspace) -> View:
+    return View(space, space.design, space.penalty, lambda u: u)
+
+
+@on_shards()
+def _weigh(design: Design, weights: jax.Array, penalty: Penalty) -> tuple[jax.Array, jax.Array]:
+    return column_squares(design, weights[1]), fold_penalties(design, weights[:1], penalty)[0]
+
+
+def _weigh_columns(view: View, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's sum of squares over all rows, and its penalty in a fit with these weights."""
+    both = view.space.weights([weights, np.ones_like(weights)])
+    return jax.device_get(_weigh(view.design, both, view.penalty))
+
+
+def reduced_view(view: View, weights: np.ndarray) -> View:
+    """In the row space. `weights` matter only for a standardized penalty."""
+    design, space = view.design, view.space
+    squares, penalty = _weigh_columns(view, weights)
+    rows = space.placement.rows
+    weight = row_space.column_weights(squares, penalty)
+    lightest = np.partition(weight, -rows)[-rows] if np.count_nonzero(weight) > rows else 0
+    if not 0 < lightest < np.inf:
+        return dataclasses.replace(view, least_lam=np.inf)
+    count = bucket(np.count_nonzero(weight > _DROWNING * lightest))
+    kept = np.argpartition(-weight[1:], min(count, len(weight) - 1) - 1)[: count - 1] + 1
+    kept = np.concatenate([[0], kept]).astype(np.int32)
+    reduced, penalty, basis = row_space.reduce(design, None, penalty, kept)
+
+    def lift(u: np.ndarray) -> np.ndarray:
+        lanes = u.reshape(-1, u.shape[-1])
+        padded = np.pad(lanes, ((0, bucket(len(lanes)) - len(lanes)), (0, 0)))
+        slopes = np.asarray(row_space.expand(design, None, basis, padded))
+        return slopes[: len(lanes)].reshape(*u.shape[:-1], -1)
+
+    # Rows that are nearly dependent leave directions in L that are only rounding errors.
+    dependent = np.diagonal(np.asarray(basis.lower)).min() < 1e-3
+    least_lam = 1e-8 * np.asarray(basis.norms).max() ** 2 * space.unit if dependent else 0
+    return View(space, reduced, Penalty(penalty, None, view.penalty.intercept), lift, least_lam)
+
+
+def orthogonal_views(view: View, weights: np.ndarray) -> Callable[[float], View]:
+    """For the fit with these weights: the view that suits a band around any λ."""
+    space = view.space
+    centre = np.zeros(view.design.width - 1)
+    if view.design is space.design:
+        centre[: len(space.centre)] = space.centre
+    stacked = np.asarray(triangles(view.design, space.weights([weights])[0]))
+    finder = Orthogonaliser(stacked, _weigh_columns(view, weights)[1], centre)
+
+    def at(lam: float) -> View:
+        rotation, penalty = finder.basis(lam / space.unit)
+        return View(
+            space,
+            dataclasses.replace(view.design, rotation=rotation),
+            Penalty(penalty, None, view.penalty.intercept),
+            lambda u: view.lift(u @ rotation.T),
+        )
+
+    return at

@@ -1,0 +1,64 @@
+"""The order in which a path of λ is solved, and where each fit starts."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg.objective.families import Array
+
+_NEIGHBOURS = 12
+_REACH = 6.0
+"""The distance in log λ over which coefficients stay predictable."""
+
+
+class Waves(NamedTuple):
+    """Positions in a descending grid, one row a wave."""
+
+    members: np.ndarray
+    """The last wave repeats a position to fill its row."""
+    neighbours: np.ndarray
+    """Positions solved before, the nearest first. The first wave's hold the null model."""
+
+
+@functools.lru_cache(maxsize=64)
+def schedule(count: int, width: int, stride: int) -> Waves:
+    """Solve every `stride`-th λ of a stretch, then those between, which start almost solved."""
+    order: list[int] = []
+    for first in range(0, count, width * stride):
+        stretch = np.arange(min(first + width * stride, count) - 1, first - 1, -1)
+        order.extend(np.concatenate([stretch[i::stride][::-1] for i in range(stride)]))
+    members = np.sort(np.array(order + order[-1:] * (-count % width)).reshape(-1, width))
+    neighbours = np.zeros((len(members), _NEIGHBOURS + width), int)
+    for wave in range(1, len(members)):
+        solved = members[max(0, wave - 4 * _NEIGHBOURS) : wave].ravel()
+        distance = np.abs(solved[:, None] - members[wave]).min(1)
+        nearest = solved[np.argsort(distance, kind="stable")]
+        neighbours[wave] = np.resize(nearest[: neighbours.shape[1]], neighbours.shape[1])
+    return Waves(members, neighbours)
+
+
+def start_weights(lams: Array, solved: Array, noise: float) -> Array:
+    """Weights (..., λ, neighbours) that predict coefficients at `lams` from those at `solved`.
+
+    This is kriging in log λ. Unlike a polynomial it copes with repeats and uneven grids, and does
+    not amplify the `noise` (a relative variance) that the solved fits carry.
+    """
+    xp = lams.__array_namespace__()
+    known = xp.log(xp.maximum(solved, 1e-30))
+    wanted = xp.log(xp.maximum(lams, 1e-30))
+    wanted = xp.clip(wanted, known.min(-1, keepdims=True) - 3, known.max(-1, keepdims=True))
+
+    def covariance(a: Array, b: Array) -> Array:
+        """Of the changes from the nearest solved λ."""
+        a, b = (a - known[..., :1])[..., None], (b - known[..., :1])[..., None, :]
+        return spread(a) + spread(b) - spread(a - b)
+
+    def spread(distance: Array) -> Array:
+        return xp.log1p((distance / _REACH) ** 2)
+
+    identity = xp.eye(known.shape[-1], dtype=known.dtype)
+    noise = xp.maximum(noise, 500 * xp.finfo(known.dtype).eps)
+    system = covariance(known, known) + noise * (identity + 1)
+    weights = xp.linalg.solve(system, covariance(known, wanted)).mT
+    return weights + (1 - weights.sum(-1, keepdims=True)) * identity[0]

@@ -1,0 +1,175 @@
+"""The front door's data on the device: the working copy of X, and the way back to θ."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+
+from jaxreg.engine.columns import CENTRE_ROWS, Penalty, centred_copy, padded_width
+from jaxreg.engine.design import Design, Layout, Rows
+from jaxreg.engine.placement import Placement, aligned_zeros, bucket
+from jaxreg.engine.sparse import Compressed, Sparse
+from jaxreg.objective.families import Family
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """Checked data and settings: all that the fits of one call share."""
+
+    family: Family
+    X: Any
+    dtype: np.dtype
+    """Of the results."""
+    y: np.ndarray
+    """(rows,) class indices or (rows, outputs) numbers."""
+    outputs: int
+    offset: np.ndarray | None
+    weights: np.ndarray
+    """Of a fit on all rows."""
+    penalty_factor: np.ndarray
+    standardized: np.ndarray
+    fit_intercept: bool
+    layout: Layout
+    method: str
+    tol: float
+    max_iter: int | None
+
+
+class Workspace:
+    """A problem in one working dtype. Weights and λ are both divided by `unit`."""
+
+    def __init__(self, problem: Problem, dtype: Any) -> None:
+        self.problem, self.dtype = problem, np.dtype(dtype)
+        self.placement = Placement(problem.X.shape[0], problem.layout)
+        self.unit = 2.0 ** np.round(np.log2(problem.weights.max()))
+        live = np.flatnonzero(problem.weights)
+        self._sample = live[((np.arange(CENTRE_ROWS) + 0.5) / CENTRE_ROWS * len(live)).astype(int)]
+        self.columns: Any = slice(None)
+        if scipy.sparse.issparse(problem.X):
+            matrix, self.centre = self._copy_sparse(problem.X)
+        elif isinstance(problem.X, jax.Array):
+            matrix, self.centre = self._copy_on_device(problem.X)
+        else:
+            matrix, self.centre = self._copy_dense(problem.X)
+        self.design = Design(matrix, np.int32(self.placement.share), None, problem.layout)
+
+        slopes = slice(1, len(self.centre) + 1)
+        factor, standardized = np.ones(self.design.width, dtype), np.zeros(self.design.width, bool)
+        factor[0], factor[slopes] = 0, problem.penalty_factor[self.columns]
+        standardized[slopes] = problem.standardized[self.columns]
+        intercept = np.bool_(problem.fit_intercept)
+        self.penalty = Penalty(factor, standardized if standardized.any() else None, intercept)
+
+        # A quadratic loss sees only y − offset − z, so y can be centred like the columns.
+        self._y, self._offset, self._y_centre = problem.y, problem.offset, np.zeros(problem.outputs)
+        if problem.family.quadratic:
+            self._y = problem.y if problem.offset is None else problem.y - problem.offset
+            self._offset, self._y_centre = None, self._median(self._y[self._sample])
+        self._placed: dict[bytes, tuple[jax.Array, Any]] = {}
+
+    def weights(self, weights: list[np.ndarray]) -> jax.Array:
+        return self.placement.per_row(np.stack(weights) / self.unit, self.dtype)
+
+    def rows(self, weights: jax.Array, outputs: np.ndarray) -> Rows:
+        """The rows as some outputs see them."""
+        key = outputs.tobytes()
+        if key not in self._placed:
+            place, y, offset = self.placement.per_row, self._y, self._offset
+            whole = slice(outputs[0], outputs[0] + len(outputs))
+            picked: Any = whole if outputs[-1] == whole.stop - 1 else outputs
+            if y.ndim == 1:
+                shared = next(iter(self._placed.values()), None)
+                targets = shared[0] if shared else place(y, np.int32)
+            else:
+                centre = self._y_centre[picked, None].astype(y.dtype)
+                targets = place(y[:, picked].T, self.dtype, centre)
+            if offset is not None:
+                offset = place((offset if offset.shape[1] == 1 else offset[:, picked]).T, self.dtype)
+            self._placed[key] = targets, offset
+        return Rows(weights, *self._placed[key])
+
+    def classes(self, outputs: np.ndarray) -> np.ndarray:
+        """The class that each output stands for: a single output is the second class."""
+        return (outputs + (self.problem.outputs == 1)).astype(np.int32)
+
+    def theta(self, u: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Coefficients (..., outputs, width) in the user's units and dtype."""
+        theta = np.zeros((*u.shape[:-1], self.problem.X.shape[1] + 1), self.problem.dtype)
+        slopes = u[..., 1 : len(self.centre) + 1].astype(theta.dtype, copy=False)
+        theta[..., 1:][..., self.columns] = slopes
+        if self.problem.fit_intercept:
+            # From the rounded slopes, so that their rounding cancels on a shifted column.
+            shift = np.einsum("...n,n", slopes, self.centre, dtype=np.float64)
+            theta[..., 0] = (self._y_centre[outputs].astype(np.float64) - shift) + u[..., 0]
+        return theta
+
+    def _median(self, sample: np.ndarray) -> np.ndarray:
+        median = np.sort(np.ascontiguousarray(sample.T))[:, CENTRE_ROWS // 2]
+        return median if self.problem.fit_intercept else np.zeros_like(median)
+
+    def _copy_dense(self, X: np.ndarray) -> tuple[jax.Array, np.ndarray]:
+        exact = np.promote_types(self.dtype, self.problem.dtype)
+        centre = self._median(X[self._sample].astype(exact))
+        shape = self.placement.height, padded_width(X.shape[1])
+
+        def make(device: int) -> np.ndarray:
+            part, padded = X[self.placement.rows_of(device)], aligned_zeros(shape, self.dtype)
+            np.subtract(part, centre, out=padded[: len(part), 1 : X.shape[1] + 1], dtype=exact)
+            padded[: len(part), 0] = self.problem.fit_intercept
+            return padded
+
+        return self.placement.put(shape, 0, make), centre
+
+    def _copy_on_device(self, X: jax.Array) -> tuple[jax.Array, np.ndarray]:
+        live = self.placement.per_row(self.problem.weights > 0, np.int32)
+        static = self.placement.height, self.dtype, self.problem.layout
+        matrix, centre = _device_copy(X, live, self.problem.fit_intercept, *static)
+        return matrix, np.asarray(centre)
+
+    def _copy_sparse(self, X: Any) -> tuple[Sparse, np.ndarray]:
+        rows, columns = X.shape
+        counts = np.bincount(X.indices, minlength=columns)
+        # Empty columns have slope 0, and text is often mostly empty columns.
+        if 2 * np.count_nonzero(counts) < columns:
+            self.columns = np.flatnonzero(counts)
+            renumber = (np.cumsum(counts > 0) - 1).astype(X.indices.dtype)
+            X = scipy.sparse.csr_array((X.data, renumber[X.indices], X.indptr), (rows, len(self.columns)))
+            counts, columns = counts[self.columns], bucket(len(self.columns) + 1) - 1
+        X = scipy.sparse.csr_array(X).astype(self.dtype, copy=False)
+
+        # Only a column that is mostly filled can have a mean far above its spread.
+        filled = np.flatnonzero(4 * counts > np.count_nonzero(self.problem.weights))
+        centre = np.zeros(X.shape[1], self.dtype)
+        centre[filled] = self._median(X[self._sample][:, filled].toarray())
+        ones = scipy.sparse.csr_array(np.ones((rows, 1), self.dtype))
+        if centre.any():
+            X = X - ones @ scipy.sparse.csr_array(centre[None])
+        X = scipy.sparse.hstack([ones * self.problem.fit_intercept, X], format="csr")
+        X.resize(self.placement.height, padded_width(columns))
+        room = self.placement.height * bucket(-(-X.nnz // rows), least=1)
+
+        def pad(values: np.ndarray) -> np.ndarray:
+            padded = aligned_zeros((room,), values.dtype)
+            padded[: len(values)] = values
+            return padded
+
+        sides = (Compressed(pad(a.data), pad(a.indices), a.indptr) for a in (X, X.tocsc()))
+        return jax.device_put(Sparse(*sides), may_alias=True), centre
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+def _device_copy(
+    X: jax.Array, live: jax.Array, intercept: bool, height: int, dtype: Any, layout: Layout
+) -> tuple[jax.Array, jax.Array]:
+    def copy(X: jax.Array, live: jax.Array, intercept: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return centred_copy(X.astype(dtype), live[: len(X)], intercept, height, layout.axes)
+
+    if layout.axes:
+        split = jax.P(layout.axes)
+        specs = {"in_specs": (split, split, jax.P()), "out_specs": (split, jax.P())}
+        copy = jax.shard_map(copy, mesh=layout.mesh, check_vma=False, **specs)
+    return copy(X, live, jnp.asarray(intercept))

@@ -1,0 +1,153 @@
+"""Compiled steps that score fits on rows that they were not trained on."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.engine.design import Design, Rows, pick
+from jaxreg.engine.lanes import margins
+from jaxreg.engine.ridge import in_basis
+from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.spectrum import Spectrum
+from jaxreg.objective.families import Family
+from jaxreg.selection.metrics import Metric
+
+_SELF_FITTED = 1e-10
+"""A row whose leverage is this near 1 at λ = 0 is taken to fit itself exactly."""
+
+
+@on_shards()
+def score_sums(
+    design: Design,
+    per_row: tuple[Rows, jax.Array],
+    used: jax.Array,
+    outputs: jax.Array,
+    u: jax.Array,
+    *,
+    family: Family,
+    metric: Metric,
+    multilabel: bool,
+) -> jax.Array:
+    """Each fold's weighted sum of the metric, (folds, λ, outputs or 1), over its rows `index`.
+
+    A metric that is no sum over rows gets the margins instead, (folds, λ, outputs, slots).
+    """
+    rows, indices = per_row
+
+    def value(z: jax.Array, rows: Rows) -> jax.Array:
+        if metric.row_values is None:
+            return z
+        values = metric.row_values(family, z, rows.y(outputs), multilabel)
+        return jnp.where(rows.weights > 0, rows.weights * values, 0).sum(-1)
+
+    def fold(arguments: tuple[jax.Array, jax.Array]) -> jax.Array:
+        index, u = arguments
+        tested, lanes = pick(rows, index), u.size // u.shape[-1]
+        if design.sparse:
+            return value(pick(margins(design, rows, u), index), tested)
+        subset = design.take(index, used)
+        over_rows = subset.map_rows if metric.row_values is None else subset.sum_rows
+        return over_rows(lambda chunk, rows: value(margins(chunk, rows, u), rows), tested, lanes)
+
+    result, axes = jax.lax.map(fold, (indices, u)), design.layout.axes
+    if metric.row_values is None and axes:
+        return jax.lax.all_gather(result, axes, axis=3, tiled=True)
+    return result
+
+
+def _lam_blocks(spectrum: Spectrum, lams: jax.Array) -> jax.Array:
+    """The filters of λ (blocks, block size), as (blocks, block size, width)."""
+    return spectrum.filters(lams.reshape(-1, 1)).reshape(*lams.shape, -1)
+
+
+def _predict(filters: jax.Array, projection: jax.Array, rotated: jax.Array) -> jax.Array:
+    """(λ, targets, rows)."""
+    coefficients = (filters[:, None] * projection[0, 0]).reshape(-1, filters.shape[-1])
+    return jnp.inner(coefficients, rotated).reshape(len(filters), -1, len(rotated))
+
+
+@on_shards()
+def ridge_squares(
+    design: Design,
+    per_row: tuple[Rows, jax.Array],
+    used: jax.Array,
+    spectrum: Spectrum,
+    projection: jax.Array,
+    lams: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """Σ w·(z − y)² over the rows `index`, (λ, targets), and Σ w·y². No slopes are formed."""
+    rows, (index,) = per_row
+    filters = _lam_blocks(spectrum, lams)
+
+    def part(chunk: Design, rows: Rows) -> tuple[jax.Array, jax.Array]:
+        rotated = chunk.dense()
+
+        def squares(z: Any) -> jax.Array:
+            return (rows.weights * (z - rows.targets) ** 2).sum(-1)
+
+        sums = jax.lax.map(lambda f: squares(_predict(f, projection, rotated)), filters)
+        return sums.reshape(lams.size, -1), squares(0)
+
+    subset = in_basis(design, spectrum).take(index, used)
+    return subset.sum_rows(part, pick(rows, index), min(lams.shape[1] * len(rows.targets), 256))
+
+
+@on_shards()
+def leave_one_out_squares(
+    design: Design,
+    rows: Rows,
+    spectrum: Spectrum,
+    projection: jax.Array,
+    lams: jax.Array,
+    shares: jax.Array | None,
+    *,
+    limit: bool,
+) -> tuple[jax.Array, ...]:
+    """Each row's squared error in the fit without it, summed over targets if given `shares`.
+
+    Also, to judge rounding errors: the least 1 − h at each λ, the errors' weighted sum and Σ w·y².
+
+    That error is r / (1 − h), from the residual r and leverage h of the fit on all rows. Where a
+    row can fit itself, both vanish as λ → 0. With `limit`, in an orthonormal basis, each is taken
+    as its value at 0 plus what λ adds, which involves no cancellation.
+    """
+    filters = _lam_blocks(spectrum, lams)
+    if limit:
+        penalty = spectrum.penalty[0, 0]
+        ridge = jnp.maximum(lams, 1e-40 / jnp.maximum(penalty.max(), 1e-200))[..., None] * penalty
+        whole = (spectrum.diagonal[0] > 0).astype(ridge.dtype)
+        filters = -whole * ridge / (1 + ridge)
+
+    def part(chunk: Design, rows: Rows) -> tuple[jax.Array, jax.Array]:
+        rotated = chunk.dense()
+        squared = rotated**2
+
+        def take_off(filters: jax.Array, y: jax.Array, slack: Any) -> tuple[jax.Array, jax.Array]:
+            leverage = rows.weights * jnp.inner(filters, squared)
+            return y - _predict(filters, projection, rotated), slack - leverage
+
+        base = rows.targets, 1.0
+        if limit:
+            residual, slack = take_off(whole, *base)
+            base = tuple(jnp.where(slack < _SELF_FITTED, 0, a) for a in (residual, slack))
+
+        def block(filters: jax.Array) -> tuple[jax.Array, jax.Array]:
+            residual, slack = take_off(filters, *base)
+            squares = residual**2
+            if shares is not None:
+                squares = (shares[:, None] * squares).sum(1, keepdims=True)
+            return squares / slack[:, None] ** 2, slack[:, None]
+
+        squares, slack = jax.lax.map(block, filters)
+        return squares.reshape(lams.size, -1, len(rotated)), slack.reshape(lams.size, -1)
+
+    subset = in_basis(design, spectrum).in_dense_chunks()
+    squares, slack = subset.map_rows(part, rows, min(lams.shape[1] * len(rows.targets), 256))
+    slack = design.total(jnp.where(rows.weights > 0, slack, 1).min(-1), jax.lax.pmin)
+    totals = (rows.weights * rows.targets**2).sum(-1)
+    totals = totals if shares is None else (shares * totals).sum(keepdims=True)
+    sums, totals = design.total(((rows.weights * squares).sum(-1), totals))
+    if axes := design.layout.axes:
+        squares = jax.lax.all_gather(squares, axes, axis=2, tiled=True)
+    return squares, slack, sums, totals

@@ -1,0 +1,161 @@
+"""Collect each fold's score at each λ as the engine produces the fits."""
+
+import jax
+import numpy as np
+
+from jaxreg.engine.plan import even_block
+from jaxreg.engine.spectrum import Spectrum
+from jaxreg.engine.tasks import Attempt, blocks
+from jaxreg.engine.workspace import Problem
+from jaxreg.selection import held_out
+from jaxreg.selection.folds import Folds
+from jaxreg.selection.metrics import Metric, indicators, mean_over_outputs, score
+
+
+class FoldScorer:
+    """Scores for one grid of λ. `weights` are the sample weights, without the class weights."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        folds: Folds,
+        weights: np.ndarray,
+        metric: Metric,
+        count: int,
+        *,
+        per_target: bool,
+        leaves_one_out: bool,
+    ) -> None:
+        self.problem, self.folds, self.metric, self.per_target = problem, folds, metric, per_target
+        self.weights, self.leaves_one_out = weights / weights.max(), leaves_one_out
+        self.multilabel = problem.y.ndim == 2 and problem.family.classifies
+        outputs = problem.outputs if problem.y.ndim == 2 else 1
+        # Leave-one-out has a fold per row, so its targets are summed as they come.
+        self._summed = leaves_one_out and not per_target
+        self._values = np.zeros((count, 1 if self._summed else outputs, len(folds)))
+
+    def scores(self) -> np.ndarray:
+        """(folds, λ), or (folds, λ, targets) per target."""
+        values, y, metric = np.moveaxis(self._values, -1, 0), self.problem.y, self.metric
+        if self._summed:
+            values = 1 - values if metric.relative_to_variance else values
+        elif metric.relative_to_variance and self.folds.leave_one_out:
+            # One row has no variance, so it is measured against that of all rows.
+            values = metric.finish(values, y.T, self.weights)
+        elif metric.relative_to_variance:
+            tests = map(self.folds.test, range(len(self.folds)))
+            parts = zip(values, tests, strict=True)
+            values = np.stack([metric.finish(v, y[t].T, self.weights[t]) for v, t in parts])
+        if self.per_target:
+            return values
+        return values[..., 0] if values.shape[-1] == 1 else mean_over_outputs(values)
+
+    def score_fits(self, attempt: Attempt, folds: list[int | None], u: np.ndarray) -> None:
+        design, space, family = attempt.view.design, attempt.view.space, self.problem.family
+        tests = [np.zeros(0, int) if fold is None else self.folds.test(fold) for fold in folds]
+        subsets, outputs = space.placement.subsets(tests), np.arange(self.problem.outputs)
+        rows = space.rows(space.placement.per_row(self.weights[None], design.dtype), outputs)
+        lane_size = design.width + design.height * (design.sparse or not self.metric.row_values)
+        room = self.problem.layout.block_bytes // (16 * lane_size * len(folds) * len(outputs))
+        most = min(room, 8 if u.shape[1] <= 8 else 32)
+        for some in blocks(u.shape[1], max(most, 1) if u.shape[1] > 1 else 1):
+            values = held_out.score_sums(
+                design,
+                (rows, subsets.local),
+                subsets.used,
+                space.classes(outputs),
+                u[:, some],
+                family=family,
+                metric=self.metric,
+                multilabel=self.multilabel,
+            )
+            for fold, test, places, value in zip(folds, tests, subsets.places, np.asarray(values), strict=True):
+                if fold is None:
+                    continue
+                weights = self.weights[test]
+                if self.metric.row_values is None:
+                    y = self.problem.y[test]
+                    y = y.T if self.multilabel else indicators(y, len(outputs))
+                    value = score(self.metric, family, value[..., places], y, weights, self.multilabel)
+                else:
+                    value = value / weights.sum()
+                self._values[attempt.positions[some], :, fold] = value
+
+    def score_ridge(
+        self,
+        attempt: Attempt,
+        fold: int,
+        rows: np.ndarray,
+        outputs: np.ndarray,
+        weights: jax.Array,
+        spectrum: Spectrum,
+        projection: jax.Array,
+    ) -> np.ndarray:
+        design, space = attempt.view.design, attempt.view.space
+        lams = (attempt.lams[rows, 0] / space.unit).astype(design.dtype)
+        grid = lams[np.stack(list(blocks(len(lams), even_block(len(lams), 1024 // len(outputs)))))]
+        positions, count = attempt.positions[rows], len(rows)
+        if self.leaves_one_out:
+            return self._leave_one_out(attempt, positions, outputs, weights, spectrum, projection, grid)
+        test = self.folds.test(fold)
+        subsets = space.placement.subsets([test])
+        tested = space.rows(space.placement.per_row(self.weights[None], design.dtype), outputs)
+        squares, totals = jax.device_get(
+            held_out.ridge_squares(design, (tested, subsets.local), subsets.used, spectrum, projection, grid)
+        )
+        self._values[positions[:, None], outputs, fold] = squares[:count] / self.weights[test].sum()
+        return self._growth(squares[:count], totals, design.dtype)
+
+    def _leave_one_out(
+        self,
+        attempt: Attempt,
+        positions: np.ndarray,
+        outputs: np.ndarray,
+        weights: jax.Array,
+        spectrum: Spectrum,
+        projection: jax.Array,
+        grid: np.ndarray,
+    ) -> np.ndarray:
+        design, space = attempt.view.design, attempt.view.space
+        shares = np.zeros(len(outputs), design.dtype)
+        shares[: np.ptp(outputs) + 1] = self._target_shares()[outputs[0] : outputs[-1] + 1]
+        squares, slack, sums, totals = jax.device_get(
+            held_out.leave_one_out_squares(
+                design,
+                space.rows(weights, outputs),
+                spectrum,
+                projection,
+                grid,
+                shares if self._summed else None,
+                limit=attempt.limit,
+            )
+        )
+        count = len(positions)
+        squares = space.placement.gather(squares[:count])
+        if len(self.folds) < squares.shape[-1]:
+            squares = squares[..., self.folds.tested]
+        if not self._summed:
+            self._values[positions[:, None], outputs] = squares
+        elif outputs[0] == 0:
+            self._values[positions] = squares
+        else:
+            self._values[positions] += squares
+        growth = self._growth(sums[:count], totals, design.dtype)
+        return np.ones(count) if attempt.limit else growth / np.maximum(slack[:count], 1e-30)
+
+    def _target_shares(self) -> np.ndarray:
+        """What each target's squared error counts for in the mean over targets."""
+        outputs = self.problem.outputs
+        if not self.metric.relative_to_variance:
+            return np.full(outputs, 1 / outputs)
+        y = self.problem.y
+        deviations = y - y[self.weights.argmax()].astype(np.float64)
+        deviations -= np.average(deviations, 0, self.weights)
+        variance = np.average(deviations**2, 0, self.weights)
+        return 1 / np.where(variance > 0, variance, np.inf) / outputs
+
+    @staticmethod
+    def _growth(squares: np.ndarray, totals: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Errors far below y drown in float32's rounding of the margins."""
+        drowned = (dtype == np.float32) & (squares < 1e-4 * totals) | ~np.isfinite(squares)
+        return np.where(drowned.any(1), np.inf, 1)
