@@ -25,7 +25,7 @@ def solve_iteratively(
     view, count = attempt.view, len(attempt.lams)
     space, problem = view.space, view.space.problem
     numbers = list(attempt.tasks)
-    plan = plan_for(view.design, problem.family, len(numbers), count, problem.outputs, attempt.thorough)
+    plan = plan_for(view.design, problem.family, problem.method, len(numbers), count, problem.outputs, attempt.thorough)
     limits = limits_for(plan, problem.tol, problem.max_iter, count)
     if not (plan.dense or attempt.last):
         limits = limits._replace(max_iter=min(limits.max_iter, _DIAGONAL_STEPS))

@@ -12,6 +12,7 @@ from jaxreg.engine.lanes import Lanes
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, unbuilt
 from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.stock import run_stock
 from jaxreg.engine.stopping import Goal
 from jaxreg.solvers.solution import Status
 
@@ -89,6 +90,10 @@ def solve_wave(
     # The other classes of a softmax lane are still worth fitting.
     skip = block.missing & (not plan.family.coupled)
     goal = Goal(*limits, block.extent, block.zero_cost, skip)
+    taken = 0
+    if plan.method != "auto":
+        start, taken, preconditioner = run_stock(design, rows, lanes, goal, start, preconditioner, plan)
+        goal = goal._replace(max_iter=goal.max_iter - taken)
     result, preconditioner = descend(design, rows, lanes, goal, start, preconditioner, plan)
     status = jnp.where(block.missing, jnp.int32(Status.NO_OPTIMUM), result.status)
-    return result._replace(status=status), preconditioner
+    return result._replace(status=status, iterations=result.iterations + taken), preconditioner

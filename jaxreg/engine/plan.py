@@ -32,6 +32,7 @@ class Plan(NamedTuple):
     """Everything that the compiled code of a wave depends on, besides the design's shape."""
 
     family: Family
+    method: str
     folds: int
     width: int
     """λ values in a wave."""
@@ -84,18 +85,19 @@ def even_block(count: int, most: int) -> int:
 
 
 def plan_for(
-    design: Design, family: Family, folds: int, lams: int, outputs: int, thorough: bool = False
+    design: Design, family: Family, method: str, folds: int, lams: int, outputs: int, thorough: bool = False
 ) -> Plan:
     """`thorough` asks for full Hessians from all rows, whatever they cost."""
     layout, devices = design.layout, design.layout.devices
     shape = design.height // devices, design.width, design.matrix.size // devices
     job = folds, 1 << (max(lams, 1).bit_length() - 1), outputs
-    return _plan(family, *shape, design.sparse, design.dtype.itemsize, layout[:2], *job, thorough)
+    return _plan(family, method, *shape, design.sparse, design.dtype.itemsize, layout[:2], *job, thorough)
 
 
 @functools.lru_cache(maxsize=256)
 def _plan(
     family: Family,
+    method: str,
     m: int,
     n: int,
     entries: int,
@@ -127,6 +129,15 @@ def _plan(
     group_size = m + dense * n**2
     pooled = family.quadratic or (family.coupled and outputs > 1 and outputs * group_size > room)
     lane_size = 16 * n + 4 * m * sparse
+    if method != "auto":
+        # Each lane gets its own margins and basis, and for BFGS its own inverse Hessian.
+        unknowns = n * (outputs if family.coupled else 1)
+        lane_size += 32 * n + 4 * m + dense * n**2 + (method == "bfgs") * 4 * n * unknowns
+        if method == "bfgs" and unknowns > LARGEST_FACTOR:
+            raise ValueError(
+                f"method='bfgs' keeps a square matrix of a fit's {unknowns:,} coefficients, and "
+                f"takes at most {LARGEST_FACTOR:,}; use 'auto' or 'lbfgs'"
+            )
     if not family.coupled:
         outputs = even_block(outputs, room // (lane_size + (m if pooled else group_size)))
     folds = even_block(folds, min(32, room // (outputs * lane_size + (1 if pooled else outputs) * group_size)))
@@ -143,5 +154,5 @@ def _plan(
     exact = dense and lams > 1 and (family.quadratic or groups * rotation_seconds < T("EX",0.5) * step_seconds)
     patience = max(round(T("P",1.0) * groups * build_seconds / step_seconds), 3) if dense else 100
     return Plan(
-        family, folds, width, outputs, T("ST",1), dense, pooled, exact, sample, patience, step_seconds
+        family, method, folds, width, outputs, T("ST",1), dense, pooled, exact, sample, patience, step_seconds
     )
