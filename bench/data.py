@@ -81,7 +81,7 @@ def covertype(file: Path) -> Pair:
 
 
 def golub(file: Path) -> Pair:
-    table = np.loadtxt(file, str, delimiter=",", skiprows=1)
+    table = np.array([line.split(",") for line in file.read_text().splitlines()[1:]], object)
     return standardized(table[:, :-1].astype(float)), (table[:, -1] == "AML").astype(int)
 
 
