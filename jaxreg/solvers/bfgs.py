@@ -1,4 +1,4 @@
-"""BFGS: `jax.scipy.optimize.minimize`, re-checked, and carried on where its line search gives up."""
+"""BFGS: `jax.scipy.optimize.minimize`, re-checked, and carried on where its line search fails."""
 
 from typing import NamedTuple
 
@@ -76,4 +76,4 @@ def _turn(before: Curvature, point: Point) -> tuple[jax.Array, Curvature]:
     return jnp.where(H[0, 0] > 0, -dot(H, point.gradient), downhill(point)), Curvature(H, point)
 
 
-BFGS = Rule(_blank, _turn, flatness=0.9)
+BFGS = Rule(_blank, _turn)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg.solvers.line_search import Search, narrow, open_search
+from jaxreg.solvers.line_search import LOOSE, Search, narrow, open_search
 from jaxreg.solvers.loop import Evaluate, Limits, Point, State, choose, iterate, mark
 from jaxreg.solvers.solution import Status
 
@@ -19,7 +19,7 @@ class Rule(NamedTuple):
     """The rule's knowledge before it has seen a step."""
     turn: Callable[[Any, Point], tuple[jax.Array, Any]]
     """From its knowledge and a new point, the step to try first and its new knowledge."""
-    flatness: float
+    flatness: float = LOOSE
     """How exact a line search it needs."""
 
 
@@ -73,7 +73,7 @@ def advance(rule: Rule, state: State, trial: Point) -> State:
 
 
 def downhill(point: Point) -> jax.Array:
-    """A first step for a rule that knows nothing: at most 1 in any entry, whatever the cost's units."""
+    """The first step of a rule that knows nothing: 1 in its largest entry."""
     return -point.gradient / point.steepness
 
 

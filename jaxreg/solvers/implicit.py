@@ -57,8 +57,11 @@ def _attach_jvp(evaluate: EvaluateWith, primals: Any, tangents: Any) -> Any:
 
 
 def _nan_unless(valid: jax.Array, tangent: jax.Array) -> jax.Array:
-    """NaN for a derivative that is used; one that is multiplied by zero stays zero."""
-    # Posing as a linear solve lets reverse mode apply the same test to the cotangent.
+    """NaN for an invalid derivative, unless reverse mode finds that nothing uses it."""
+    # Posing as a linear solve is the way to give forward and reverse mode a rule each.
     return jax.lax.custom_linear_solve(
-        lambda t: t, tangent, lambda _, t: jnp.where(valid | (t == 0), t, jnp.nan), symmetric=True
+        lambda t: t,
+        tangent,
+        solve=lambda _, t: jnp.where(valid, t, jnp.nan),
+        transpose_solve=lambda _, t: jnp.where(valid | (t == 0), t, jnp.nan),
     )

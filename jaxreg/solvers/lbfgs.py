@@ -22,5 +22,5 @@ def lbfgs(evaluate: Evaluate, state: State, limits: Limits) -> State:
         direction, knowledge = optimizer.update(point.gradient / unit, knowledge, point.x)
         return jnp.asarray(direction, point.x.dtype), knowledge
 
-    rule = Rule(lambda point: optimizer.init(point.x), turn, flatness=0.9)
+    rule = Rule(lambda point: optimizer.init(point.x), turn)
     return descend(rule, evaluate, state, limits)

@@ -13,6 +13,8 @@ from jaxreg.solvers.loop import Point, choose, dot, rounding
 
 MAX_TRIALS = 20
 SUFFICIENT_DECREASE = 1e-4
+LOOSE = 0.9
+"""The usual flatness for a quasi-Newton method, whose first trial is mostly good enough."""
 
 
 class Trial(NamedTuple):
@@ -30,7 +32,7 @@ class Search(NamedTuple):
     origin: Trial
     short: Trial
     long: Trial
-    """An acceptable step lies between `short` and `long`, which is infinite until one overshoots."""
+    """A good step lies between `short` and `long`, which is infinite until a trial overshoots."""
     trials: jax.Array
 
 
@@ -58,7 +60,8 @@ def narrow(search: Search, point: Point, flatness: float) -> tuple[Search, Outco
     # Near the optimum the cost is flat to rounding while slopes are still accurate, so they decide.
     ceiling = origin.cost + SUFFICIENT_DECREASE * trial.step * origin.slope + rounding(origin.cost)
     low = point.finite & (trial.cost <= ceiling)
-    flat = abs(trial.slope) <= -flatness * origin.slope
+    # Noise in the slopes can put an exact search out of reach, so a long one settles for less.
+    flat = abs(trial.slope) <= -origin.slope * jnp.where(search.trials < 8, flatness, LOOSE)
     last = (search.trials >= MAX_TRIALS) | ~(origin.slope < 0)
     lower = point.finite & (trial.cost < origin.cost - rounding(origin.cost))
     accepted = jnp.where(last, lower, low & flat)
