@@ -19,6 +19,6 @@ def load(path: str | os.PathLike[str]) -> Model | CrossValidation:
 
 
 def _model(record: dict[str, Any]) -> Model:
-    setup = record["setup"]
-    schema = None if setup["schema"] is None else Schema(**setup["schema"])
-    return Model(**record | {"setup": Setup(**setup | {"schema": schema})})
+    setup = record.pop("setup")
+    schema = setup.pop("schema")
+    return Model(**record, setup=Setup(**setup, schema=schema and Schema(**schema)))
