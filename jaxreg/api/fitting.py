@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.api.job import Job
+from jaxreg.api.job import Job, settle
 from jaxreg.api.model import Model
-from jaxreg.api.options import read_lams, refuse_tracers
+from jaxreg.api.options import read_lams
 
 
 def fit(
@@ -45,24 +45,27 @@ def fit(
         tol: The bound on (J − J*) / J*: by default 1e-6 for float32 X, and 1e-10 otherwise.
         max_iter: The most steps for one fit.
         progress: Force the progress bar on or off.
-        mesh: A `jax.sharding.Mesh` to split the rows over.
+        mesh: A `jax.sharding.Mesh` to split the rows over. If it spans several processes, each
+            makes the same call with its own rows.
         block_bytes: The scratch memory for one block of fits; by default from the device's.
 
     >>> model = fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0], 0.0, family="linear")
     >>> model.theta.round(6)
     array([1., 2.])
     """
-    options = dict(locals())
-    refuse_tracers(options.pop("lam"))
+    arguments = settle(dict(locals()))
     lams = read_lams(lam, "lam")
-    job = Job.read(**options)
-    separate = job.dataset.output_axis and not job.dataset.family.coupled
-    if len(lams) > 1 and not (separate and len(lams) == job.dataset.outputs):
-        per_target = f", or one for each of the {job.dataset.outputs} targets" if separate else ""
+    job = Job.read(arguments)
+    data = job.dataset
+    separate = data.output_axis and not data.family.coupled
+    if separate and np.ndim(lam) and len(lams) == data.outputs:
+        return job.fit(job.all_rows, lams)
+    if len(lams) > 1:
+        per_target = f", or one for each of the {data.outputs} targets" if separate else ""
         raise ValueError(
             f"lam must be one value{per_target}; got {len(lams)}. To fit each, use sweep"
         )
-    return job.fit(job.all_rows, lams if separate and np.ndim(lam) and len(lams) == job.dataset.outputs else lams.reshape(()))
+    return job.fit(job.all_rows, lams.reshape(()))
 
 
 def sweep(
@@ -93,10 +96,9 @@ def sweep(
     array([[2.],
            [1.]])
     """
-    options = dict(locals())
-    refuse_tracers(options.pop("lams"))
+    arguments = settle(dict(locals()))
     grid = None if lams is None else read_lams(lams, "lams")
-    job = Job.read(**options)
+    job = Job.read(arguments)
     if grid is not None and not np.ndim(lams):
         return job.fit(job.all_rows, grid.reshape(()))
     return job.sweep(job.all_rows, job.default_grid() if grid is None else grid)

@@ -1,31 +1,38 @@
 """One call of the front door: its checked data, its engine, and its progress and warnings."""
 
-import contextlib
 import dataclasses
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 import scipy.sparse
 
+from jaxreg.api.cluster import pool, spans_processes
 from jaxreg.api.dataset import Dataset
+from jaxreg.api.devices import check_devices, engine_settings, lay_out
 from jaxreg.api.inputs import read_dataset
 from jaxreg.api.model import Model
-from jaxreg.api.options import check_solver_options, refuse_oversized
-from jaxreg.api.progress import progress_bar
+from jaxreg.api.options import check_solver_options, refuse_oversized, refuse_tracers
+from jaxreg.api.own_rows import OwnRows
+from jaxreg.api.progress import Progress, check_progress
 from jaxreg.engine.driver import Engine
 from jaxreg.engine.path import default_tol
-from jaxreg.engine.plan import layout_for
-from jaxreg.engine.sharding import row_axes
 from jaxreg.engine.tasks import Outcome, Scorer, Task
 from jaxreg.engine.workspace import Problem
 from jaxreg.selection.grid import default_grid
 from jaxreg.solvers.solution import Status
 
+_DATA_OPTIONS = (
+    "family",
+    "sample_weight",
+    "class_weight",
+    "offset",
+    "penalty_factor",
+    "fit_intercept",
+    "standardize",
+)
 _ADVICE = {
     Status.MAX_ITER: "ran out of steps (raise max_iter)",
     Status.STALLED: "could not be confirmed to reach tol in float64 (raise tol or λ)",
@@ -47,31 +54,37 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def settle(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The first step of a call. After it, every check fails in all processes or in none."""
+    refuse_tracers(*arguments.values())
+    return pool(arguments) if spans_processes(arguments["X"], arguments["mesh"]) else arguments
+
+
 @dataclasses.dataclass
 class Job:
     dataset: Dataset
+    places: Any
+    """Indexes the caller's rows among the dataset's, which may include padding of weight 0."""
     engine: Engine
-    progress: bool | None
+    progress: Progress
 
     @classmethod
-    def read(
-        cls,
-        X: Any,
-        y: Any,
-        *,
-        method: str,
-        tol: float | None,
-        max_iter: int | None,
-        progress: bool | None,
-        mesh: Any,
-        block_bytes: int | None,
-        **data: Any,
-    ) -> "Job":
+    def read(cls, arguments: dict[str, Any]) -> "Job":
+        """From the settled arguments of `fit`, `sweep` or `cross_validate`."""
+        X, y, mesh, block_bytes = (arguments[name] for name in ("X", "y", "mesh", "block_bytes"))
+        method, tol, max_iter = (arguments[name] for name in ("method", "tol", "max_iter"))
         check_solver_options(method, tol, max_iter)
-        dataset = read_dataset(X, y, **data)
-        sharded = row_axes(dataset.X)
-        if mesh is not None and not sharded[1]:
-            sharded = mesh, tuple(mesh.axis_names)
+        check_devices(X, mesh, block_bytes)
+        check_progress(arguments["progress"])
+        options = {name: arguments[name] for name in _DATA_OPTIONS}
+        places: Any
+        with engine_settings():
+            if isinstance(X, OwnRows):
+                dataset, places = X.read_dataset(y, **options)
+            else:
+                dataset = read_dataset(X, y, **options)
+                places = slice(len(dataset.y))
+            dataset, layout = lay_out(dataset, mesh, block_bytes)
         problem = Problem(
             family=dataset.family,
             X=dataset.X,
@@ -83,12 +96,16 @@ class Job:
             penalty_factor=dataset.penalty_factor,
             standardized=dataset.standardized,
             fit_intercept=dataset.fit_intercept,
-            layout=layout_for(block_bytes, *sharded),
+            layout=layout,
             method=method,
             tol=default_tol(dataset.dtype) if tol is None else float(tol),
             max_iter=max_iter,
         )
-        return cls(dataset, Engine(problem), progress)
+        return cls(dataset, places, Engine(problem), Progress(arguments["progress"]))
+
+    @property
+    def in_cluster(self) -> bool:
+        return spans_processes(self.dataset.X, None)
 
     @property
     def all_rows(self) -> Task:
@@ -96,9 +113,11 @@ class Job:
         return Task(lambda: weights, keep=True, removed=np.zeros(0, int))
 
     def default_grid(self) -> np.ndarray:
-        with jax.enable_x64(True):
+        with engine_settings():
             strengths = self.engine.column_strengths()
-        return default_grid(strengths, self.dataset.X.shape[0], self.dataset.family)
+        return default_grid(
+            strengths, len(self.dataset.sample_weight[self.places]), self.dataset.family
+        )
 
     def solve(self, tasks: list[Task], lams: np.ndarray, scorer: Scorer | None = None) -> Outcome:
         """Fit the tasks at `lams`: (λ, 1) in descending order, or (1, outputs)."""
@@ -107,8 +126,8 @@ class Job:
             shape = len(lams), dataset.outputs, dataset.X.shape[1] + 1
             refuse_oversized(shape, dataset.dtype, "the coefficients")
         total = len(tasks) * len(lams) * dataset.outputs
-        with jax.enable_x64(True), progress_bar(total, self.progress) as advance:
-            outcome = self.engine.solve(tasks, lams, scorer, advance)
+        with engine_settings(), self.progress.stage(total):
+            outcome = self.engine.solve(tasks, lams, scorer, self.progress.advance)
         if outcome.status.any():
             counts = np.bincount(outcome.status.ravel(), minlength=len(Status))
             reasons = [f"{counts[s]} {advice}" for s, advice in _ADVICE.items() if counts[s]]
@@ -139,15 +158,13 @@ class Job:
         return self.model(self.solve([task], grid[:, None]), lams, pick, path=True)
 
     def detach(self) -> None:
-        """Drop the working copies, and take over the data, which its owner may yet change."""
-        problem = self.engine.problem
+        """Prepare for fits made later: the caller may change its arrays in the meantime."""
+        data, problem = self.dataset, self.engine.problem
+        # The working copies go first, so that the snapshot adds nothing to the peak memory.
         self.engine = Engine(problem)
-        names = ("X", "y", "offset", "weights", "penalty_factor")
-        copies = {name: _snapshot(getattr(problem, name)) for name in names}
+        copies = {name: _snapshot(getattr(data, name)) for name in ("X", "y", "offset")}
+        self.dataset = dataclasses.replace(data, sample_weight=data.sample_weight.copy(), **copies)
         self.engine = Engine(dataclasses.replace(problem, **copies))
-        copies["sample_weight"] = self.dataset.sample_weight.copy()
-        del copies["weights"]
-        self.dataset = dataclasses.replace(self.dataset, **copies)
 
 
 def descending(lams: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -157,6 +174,7 @@ def descending(lams: np.ndarray) -> tuple[np.ndarray, Any]:
 
 
 def _snapshot(array: Any) -> Any:
+    """A copy of anything that can change. A JAX array cannot."""
     if scipy.sparse.issparse(array):
         return array.copy()
     return array.copy("K") if isinstance(array, np.ndarray) else array
