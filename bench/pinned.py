@@ -22,7 +22,7 @@ PLAIN = Entry("vmap(optax.lbfgs)")
 
 TUNED = {
     "ova": [
-        loop("newton-cholesky", 2e-5, n_jobs=2),
+        loop("newton-cholesky", 1e-5, n_jobs=2),
         Entry("glum", n_jobs=2, gradient_tol=1e-4),
         PLAIN,
     ],
@@ -32,7 +32,7 @@ TUNED = {
         Entry("glmnet", n_jobs=2, thresh=7e-8),
         PLAIN,
     ],
-    "softmax": [loop("newton-cg", 2e-6), PLAIN],
+    "softmax": [loop("newton-cg", 5e-6), PLAIN],
     "ridge-loo": [Entry("RidgeCV", gcv_mode="svd")],
     "ridge-targets": [Entry("himalaya", n_targets_batch=1000, n_alphas_batch=5)],
     "cv-wide": [built_in("lbfgs", 2e-7), Entry("glmnet", n_jobs=2, thresh=1e-12), PLAIN],
