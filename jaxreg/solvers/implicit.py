@@ -53,10 +53,10 @@ def _attach_jvp(evaluate: EvaluateWith, primals: Any, tangents: Any) -> Any:
     # An unconverged fit's Hessian may be singular, which would spread NaN to the fits beside it.
     hessian = jnp.where(converged, hessian, jnp.eye(x.size, dtype=x.dtype))
     dx = -jnp.linalg.solve(hessian, change.gradient)
-    return (x, cost), (_nan_unless(converged, dx), _nan_unless(converged, change.cost))
+    return (x, cost), (nan_unless(converged, dx), nan_unless(converged, change.cost))
 
 
-def _nan_unless(valid: jax.Array, tangent: jax.Array) -> jax.Array:
+def nan_unless(valid: jax.Array, tangent: jax.Array) -> jax.Array:
     """NaN for an invalid derivative, unless reverse mode finds that nothing uses it."""
     # Posing as a linear solve is the way to give forward and reverse mode a rule each.
     return jax.lax.custom_linear_solve(

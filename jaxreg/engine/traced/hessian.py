@@ -1,0 +1,111 @@
+"""Solve each fit's Hessian system by conjugate gradients, with the path's preconditioners."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg.engine.lanes import evaluate, lane_sum
+from jaxreg.engine.plan import Plan
+from jaxreg.engine.preconditioner import Preconditioner, rebuild, unbuilt
+from jaxreg.engine.traced.fits import Objective
+from jaxreg.engine.waves import schedule
+from jaxreg.objective.families import Family
+
+Operator = Callable[[jax.Array], jax.Array]
+
+_MOST_STEPS = 5000
+
+
+def solve_hessians(
+    objective: Objective, u: jax.Array, b: jax.Array, tol: jax.Array, plan: Plan
+) -> jax.Array:
+    """H⁻¹b in every lane, where H is the Hessian at u. A lane in which b is 0 costs no step."""
+    design, rows, lanes = objective
+    family = plan.family
+
+    def centre(a: jax.Array) -> jax.Array:
+        # Coupled coefficients sum to zero over the outputs, and so must their changes.
+        return a - a.mean(-2, keepdims=True) if family.coupled else a
+
+    def advance(state: Any, members: jax.Array) -> tuple[Any, None]:
+        x, preconditioner = state
+        wave, at, rhs = lanes._replace(lam=lanes.lam[members]), u[:, members], centre(b[:, members])
+        every = jnp.ones(lane_sum(family, at).shape[:-1], bool)
+        # A loop that runs at most once: under `vmap`, a `cond` would always rebuild.
+        preconditioner, _ = jax.lax.while_loop(
+            lambda state: state[1],
+            lambda state: (rebuild(design, rows, wave, state[0], at, every, plan), False),
+            (preconditioner, _is_stale(preconditioner, wave.lam, plan)),
+        )
+
+        def gradient(u: jax.Array) -> jax.Array:
+            return evaluate(design, rows, wave, u, family)[1]
+
+        solved = conjugate_gradients(
+            lambda v: centre(jax.jvp(gradient, (at,), (v,))[1]),
+            lambda r: centre(preconditioner.spectrum.solve(r, wave.lam)),
+            rhs,
+            tol,
+            family,
+        )
+        return (x.at[:, members].set(solved), preconditioner), None
+
+    members = schedule(len(lanes.lam), plan.width, 1).members
+    # Stale rather than unbuilt: unlike at the start of a path, each output needs its own Hessian.
+    empty = unbuilt(plan, design.width, design.dtype)
+    spectrum = empty.spectrum._replace(lam=empty.spectrum.lam + jnp.inf)
+    stale = empty._replace(spectrum=spectrum, age=jnp.zeros_like(empty.age))
+    return jax.lax.scan(advance, (jnp.zeros_like(b), stale), members)[0][0]
+
+
+def _is_stale(preconditioner: Preconditioner, lam: jax.Array, plan: Plan) -> jax.Array:
+    """Depends on no right-hand side, so that the columns of a Jacobian share their Hessians."""
+    if not plan.family.quadratic:
+        return jnp.array(True)
+    reach = 100 if plan.exact else 3
+    return reach * lam.min() < preconditioner.spectrum.lam.max()
+
+
+class _Search(NamedTuple):
+    x: jax.Array
+    residual: jax.Array
+    direction: jax.Array
+    size: jax.Array
+    """rᵀM⁻¹r: with a good preconditioner M, the square of the error in H's own norm."""
+    running: jax.Array
+    steps: jax.Array
+
+
+def conjugate_gradients(
+    times: Operator, precondition: Operator, b: jax.Array, tol: jax.Array, family: Family
+) -> jax.Array:
+    """The solution, or NaN in a lane that has none to be found."""
+
+    def dot(a: jax.Array, b: jax.Array) -> jax.Array:
+        return lane_sum(family, a * b)
+
+    def advance(old: _Search) -> _Search:
+        image = times(old.direction)
+        curvature = dot(old.direction, image)
+        running = old.running & (curvature > 0)
+        length = jnp.where(running, old.size / curvature, 0)
+        residual = old.residual - length * image
+        preconditioned = precondition(residual)
+        size = jnp.where(running, dot(residual, preconditioned), old.size)
+        running &= size > goal * initial
+        direction = jnp.where(running, preconditioned + size / old.size * old.direction, 0)
+        x = old.x + length * old.direction
+        return _Search(x, residual, direction, size, running, old.steps + 1)
+
+    # A fit's coefficients are good to √tol, so this adds no error that would show.
+    goal = jnp.maximum(tol**1.5, jnp.finfo(b.dtype).eps ** 2)
+    unit = lane_sum(family, abs(b))  # keeps squares of tiny or huge tangents in range
+    b = b / jnp.where(unit > 0, unit, 1)
+    direction = precondition(b)
+    initial = dot(b, direction)
+    first = _Search(jnp.zeros_like(b), b, direction, initial, initial > 0, jnp.int32(0))
+    last = jax.lax.while_loop(lambda s: s.running.any() & (s.steps < _MOST_STEPS), advance, first)
+    solved = (last.size <= jnp.maximum(tol, goal) * initial) | (unit == 0)
+    return jnp.where(solved, last.x * unit, jnp.nan)
