@@ -4,7 +4,7 @@ import dataclasses
 import os
 import sys
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
@@ -67,6 +67,7 @@ class Job:
     """Indexes the caller's rows among the dataset's, which may include padding of weight 0."""
     engine: Engine
     progress: Progress
+    warning: ClassVar[type[Warning]] = ConvergenceWarning
 
     @classmethod
     def read(cls, arguments: dict[str, Any]) -> "Job":
@@ -131,7 +132,7 @@ class Job:
         if outcome.status.any():
             counts = np.bincount(outcome.status.ravel(), minlength=len(Status))
             reasons = [f"{counts[s]} {advice}" for s, advice in _ADVICE.items() if counts[s]]
-            warn(f"of {outcome.status.size} fits, {'; '.join(reasons)}", ConvergenceWarning)
+            warn(f"of {outcome.status.size} fits, {'; '.join(reasons)}", self.warning)
         return outcome
 
     def model(self, outcome: Outcome, lam: np.ndarray, pick: Any, path: bool) -> Model:
