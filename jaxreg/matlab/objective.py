@@ -20,8 +20,10 @@ class Objective:
 
     def __init__(self, fun: Callable[..., Any], x0: np.ndarray, returns_gradient: bool) -> None:
         self.fun, self.shape, self.returns_gradient = fun, x0.shape, returns_gradient
-        self.count = 0
-        self.traced = compile_if_traceable(self._through_jax, x0.ravel())
+        self.count = 1
+        self.traced = (
+            None if _is_numpy(fun, x0) else compile_if_traceable(self._through_jax, x0.ravel())
+        )
         self.calls_per_point = 1 if returns_gradient or self.traced else 2 * x0.size + 1
 
     def __call__(self, x: Array) -> Point:
@@ -72,6 +74,16 @@ class Objective:
                 f"the gradient must have x0's shape {self.shape}; got {gradient.shape}"
             )
         return cost.reshape(()), gradient.ravel()
+
+
+def _is_numpy(fun: Callable[..., Any], x0: np.ndarray) -> bool:
+    """Whether `fun` answers a NumPy array with no JAX array. Such code is never shown a tracer."""
+    try:
+        with np.errstate(all="ignore"):
+            returned = fun(x0.copy())
+    except Exception:
+        return False  # It may need a JAX array, for `x.at` say. If not, the error comes again.
+    return not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(returned))
 
 
 def _differences(f: Callable[[np.ndarray], Array], x: np.ndarray) -> np.ndarray:

@@ -9,12 +9,13 @@ import gc
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxreg.solvers.loop import Evaluate, Point
 
 
 def compile_if_traceable(evaluate: Evaluate, x0: np.ndarray) -> Evaluate | None:
-    """`evaluate`, compiled, or None if it is not JAX code."""
+    """`evaluate`, compiled, or None if JAX cannot trace it."""
     try:
         return _compile(evaluate, x0)
     except ValueError:
@@ -24,14 +25,19 @@ def compile_if_traceable(evaluate: Evaluate, x0: np.ndarray) -> Evaluate | None:
 
 
 def _compile(evaluate: Evaluate, x0: np.ndarray) -> Evaluate | None:
-    try:
-        # A fresh function, because JAX keeps a trace for as long as the function lives.
-        traced = jax.make_jaxpr(lambda x: evaluate(x))(x0)
-    except Exception:
-        # NumPy code fails on a tracer in many ways. A real error recurs on real numbers.
+    # A fresh function, because JAX keeps a trace for as long as the function lives, and one that
+    # does not raise, because a trace that is abandoned is never released.
+    def attempt(x: jax.Array) -> Point | None:
+        try:
+            return evaluate(x)
+        except Exception:
+            return None  # Tracing fails in many ways. A real error recurs on real numbers.
+
+    traced = jax.make_jaxpr(attempt)(x0)
+    if not traced.out_avals:
         return None
-    program, copies = traced.jaxpr, [_copy(array) for array in traced.consts]
-    compiled = jax.jit(lambda x: Point(*jax.core.eval_jaxpr(program, copies, x)))
+    program = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, [_copy(array) for array in traced.consts]))
+    compiled = jax.jit(lambda x: Point(*program(x)))
     compiled.lower(x0)
     return compiled
 

@@ -56,7 +56,11 @@ def open_with_jax(
     iterations = jnp.int32(result.nit - jnp.int32(result.status > 1))
     informed = (iterations > 0) & jnp.isfinite(result.hess_inv).all()
     curvature = Curvature(jnp.where(informed, result.hess_inv, 0), point)
-    return state._replace(point=point, iterations=iterations), curvature, result.nfev + 2
+    return (
+        state._replace(point=point, iterations=iterations),
+        curvature,
+        jnp.asarray(result.nfev + 2),
+    )
 
 
 def _blank(point: Point) -> Curvature:

@@ -4,6 +4,8 @@ An SVD judges every column against the largest, so it either drops a column for 
 once the columns are scaled, loses the units that "least norm" refers to.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +26,7 @@ def echelon(X: jax.Array, Y: jax.Array, noise: jax.Array) -> tuple[jax.Array, ja
         short = jnp.linalg.qr(jnp.hstack([X, Y]), mode="r")[:n]
         X, Y = short[:, :n], short[:, n:]
 
-    def eliminate(carry: tuple[jax.Array, ...], _: None) -> tuple[tuple[jax.Array, ...], jax.Array]:
+    def eliminate(carry: Any, _: None) -> tuple[Any, jax.Array]:
         columns, errors, live = carry
         length = lengths(columns[:n].T)
         live &= length > jnp.maximum(noise, lengths(errors) / PROBES**0.5)

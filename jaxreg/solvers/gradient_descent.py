@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxreg.solvers.loop import State, begin, limits_for, mark, move, verdict
 from jaxreg.solvers.problem import Cost, flatten
-from jaxreg.solvers.solution import Solution, Status
+from jaxreg.solvers.solution import Status
 
 
 class SolutionWithHistory(NamedTuple):
@@ -22,7 +22,9 @@ class SolutionWithHistory(NamedTuple):
     iterations: jax.Array
     history: jax.Array
 
-    converged = Solution.converged
+    @property
+    def converged(self) -> jax.Array:
+        return self.status == Status.CONVERGED
 
 
 @functools.partial(jax.jit, static_argnames=("cost", "steps"))

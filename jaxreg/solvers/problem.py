@@ -22,7 +22,7 @@ def flatten(
     if not isinstance(args, tuple):
         raise TypeError(f"args must be a tuple, such as (X, y, lam); got {type(args).__name__}")
     leaves, structure = jax.tree.flatten(theta0)
-    x0, unravel = ravel_pytree(structure.unflatten(as_floats(*leaves)))
+    x0, unravel = ravel_pytree(jax.tree.unflatten(structure, as_floats(*leaves)))
     if x0.size == 0:
         raise ValueError("theta0 holds no numbers")
 

@@ -160,15 +160,19 @@ def test_under_jit_it_points_to_minimize():
         jax.jit(lambda x0: fminunc(jax_cost, x0))(np.zeros(2))
 
 
-@pytest.mark.parametrize("in_numpy", [False, True])
-def test_the_same_arrays_serve_a_float32_program_afterwards(in_numpy):
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda theta, X, y: np.var(X @ theta[1:] - y),
+        lambda theta, X, y: linear_cost(theta.at[0].set(0), X, y),
+        lambda theta, X, y: max(linear_cost(theta, X, y), -1.0),
+    ],
+    ids=["numpy", "jax", "jax that cannot be traced"],
+)
+def test_the_same_arrays_serve_a_float32_program_afterwards(cost):
     X, y = np.array([[0.1], [0.7]]), np.array([0.2, 1.4])
-
-    def fun(theta):
-        return np.asarray(X @ theta[1:] - y).var() if in_numpy else linear_cost(theta, X, y)
-
     with jax.enable_x64(False):
-        found = fminunc(fun, [0, 0], TolX=1e-12)
+        found = fminunc(lambda theta: cost(theta, X, y), [0, 0], TolX=1e-12)
         assert linear_cost(np.zeros(2), X, y) == pytest.approx(0.5)
     assert found.x[1] == pytest.approx(2, abs=1e-4)
 

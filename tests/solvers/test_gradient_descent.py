@@ -27,10 +27,10 @@ def test_each_step_is_the_textbook_update(dtype):
 def test_status_follows_the_step_size(dtype):
     A = np.c_[np.ones(20), X]
     edge = 2 / np.linalg.eigvalsh(A.T @ A / 20).max()
-    # At 1.0002 the cost is rising but still below its start; at 100 it overflows.
+    # Just past the edge the cost falls at first and then creeps up; at 100 times it overflows.
     shares = np.array([1e-3, 0.5, 1.0002, 100, -0.1])
     solution = jax.vmap(
-        lambda alpha: gradient_descent(linear_cost, np.zeros(3), (X, Y), alpha=alpha, steps=200)
+        lambda alpha: gradient_descent(linear_cost, np.ones(3), (X, Y), alpha=alpha, steps=200)
     )(shares * edge)
     assert_array_equal(solution.status, [Status.MAX_ITER, Status.CONVERGED] + 3 * [Status.DIVERGED])
     assert_array_equal(solution.converged, shares == 0.5)
