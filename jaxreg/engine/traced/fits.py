@@ -7,12 +7,12 @@ import jax.numpy as jnp
 
 from jaxreg.engine.columns import Penalty
 from jaxreg.engine.design import Design, Rows
-from jaxreg.engine.lanes import Lanes
+from jaxreg.engine.lanes import Lanes, evaluate
 from jaxreg.engine.path import Limits
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.traced import steps
 from jaxreg.engine.traced.wide import Reduction
-from jaxreg.engine.waves import schedule, start_weights
+from jaxreg.engine.waves import Waves, schedule, start_weights
 from jaxreg.solvers.solution import Status
 
 
@@ -39,6 +39,11 @@ class Fits(NamedTuple):
     iterations: jax.Array
 
 
+def waves_of(count: int, width: int, stride: int) -> Waves:
+    # JAX ties a 64-bit NumPy array to the x64 mode that first used it, and schedules are cached.
+    return Waves(*(a.astype("int32") for a in schedule(count, width, stride)))
+
+
 def fit_path(
     objective: Objective,
     reduction: Reduction | None,
@@ -52,12 +57,12 @@ def fit_path(
     penalty = Penalty(lanes.penalty[0], None, intercept)
     leverage, block, preconditioner = steps.begin(design, rows, penalty, lanes.outputs, plan=plan)
     rows = rows._replace(leverage=leverage)
-    waves = schedule(len(lanes.lam), plan.width, plan.stride)
+    waves = waves_of(len(lanes.lam), plan.width, plan.stride)
+    # At λ = 0 nothing else holds the coefficient of an empty column at 0.
+    filled = block.extent.at[0].set(intercept) > 0
     mixes = None
     if start is not None:
-        start = start if reduction is None else reduction.project(start)
-        # No step moves the coefficient of an empty column.
-        start = jnp.where(block.extent.at[0].set(intercept) > 0, start, 0)
+        start = jnp.where(filled, start if reduction is None else reduction.project(start), 0)
     else:
         start = jnp.repeat(block.null, len(lanes.lam), 1)
         if len(waves.members) > 1:
@@ -73,7 +78,7 @@ def fit_path(
         fits, preconditioner = steps.solve_wave(
             design, rows, preconditioner, block, lanes.lam[members], start, limits, plan=plan
         )
-        new = Fits(fits.u, fits.cost, fits.status, fits.iterations)
+        new = Fits(jnp.where(filled, fits.u, 0), fits.cost, fits.status, fits.iterations)
         path = jax.tree.map(lambda whole, part: whole.at[:, members].set(part), path, new)
         return (path, preconditioner), None
 
@@ -88,4 +93,5 @@ def fit_path(
     lost = reduction.rounding_cost(rows, lanes, path.u, u, plan.family)
     exact_fit = plan.family.quadratic * (16 * jnp.finfo(u.dtype).eps) ** 2 * block.zero_cost
     short = (path.status == Status.CONVERGED) & ~(lost <= limits.tol * path.cost / 2 + exact_fit)
-    return path._replace(u=u, status=jnp.where(short, jnp.int32(Status.STALLED), path.status))
+    status = jnp.where(short, jnp.int32(Status.STALLED), path.status)
+    return Fits(u, evaluate(*objective, u, plan.family)[0], status, path.iterations)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxreg.engine.columns import column_extents
 from jaxreg.engine.lanes import evaluate, lane_sum
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, rebuild, unbuilt
-from jaxreg.engine.traced.fits import Objective
-from jaxreg.engine.waves import schedule
+from jaxreg.engine.traced.fits import Objective, waves_of
 from jaxreg.objective.families import Family
 
 Operator = Callable[[jax.Array], jax.Array]
@@ -24,35 +24,38 @@ def solve_hessians(
     """H⁻¹b in every lane, where H is the Hessian at u. A lane in which b is 0 costs no step."""
     design, rows, lanes = objective
     family = plan.family
-
-    def centre(a: jax.Array) -> jax.Array:
-        # Coupled coefficients sum to zero over the outputs, and so must their changes.
-        return a - a.mean(-2, keepdims=True) if family.coupled else a
+    reach = column_extents(design, rows.weights[0] > 0)
+    extent = reach.at[0].set(0)
 
     def advance(state: Any, members: jax.Array) -> tuple[Any, None]:
         x, preconditioner = state
-        wave, at, rhs = lanes._replace(lam=lanes.lam[members]), u[:, members], centre(b[:, members])
+        wave, at = lanes._replace(lam=lanes.lam[members]), u[:, members]
         every = jnp.ones(lane_sum(family, at).shape[:-1], bool)
         # A loop that runs at most once: under `vmap`, a `cond` would always rebuild.
         preconditioner, _ = jax.lax.while_loop(
             lambda state: state[1],
-            lambda state: (rebuild(design, rows, wave, state[0], at, every, plan), False),
+            lambda state: (rebuild(design, rows, wave, extent, state[0], at, every, plan), False),
             (preconditioner, _is_stale(preconditioner, wave.lam, plan)),
         )
 
         def gradient(u: jax.Array) -> jax.Array:
             return evaluate(design, rows, wave, u, family)[1]
 
+        def allowed(a: jax.Array) -> jax.Array:
+            # An empty, unpenalised column stays at 0, and coupled outputs keep summing to 0.
+            a = jnp.where((reach > 0) | (wave.ridge > 0), a, 0)
+            return a - a.mean(-2, keepdims=True) if family.coupled else a
+
         solved = conjugate_gradients(
-            lambda v: centre(jax.jvp(gradient, (at,), (v,))[1]),
-            lambda r: centre(preconditioner.spectrum.solve(r, wave.lam)),
-            rhs,
+            lambda v: allowed(jax.jvp(gradient, (at,), (v,))[1]),
+            lambda r: allowed(preconditioner.spectrum.solve(r, wave.lam)),
+            allowed(b[:, members]),
             tol,
             family,
         )
         return (x.at[:, members].set(solved), preconditioner), None
 
-    members = schedule(len(lanes.lam), plan.width, 1).members
+    members = waves_of(len(lanes.lam), plan.width, 1).members
     # Stale rather than unbuilt: unlike at the start of a path, each output needs its own Hessian.
     empty = unbuilt(plan, design.width, design.dtype)
     spectrum = empty.spectrum._replace(lam=empty.spectrum.lam + jnp.inf)
