@@ -42,7 +42,7 @@ def framed(make: Callable[[], data.Pair], numbers: int) -> data.Pair:
     """A stand-in table: all but the first columns become text."""
     X, y = make()
     columns = [
-        x if j < numbers else np.round(2 * x).astype(int).astype(str) for j, x in enumerate(X.T)
+        x if j < numbers else [f"level {v}" for v in (2 * x).astype(int)] for j, x in enumerate(X.T)
     ]
     return pd.DataFrame({f"x{j}": column for j, column in enumerate(columns)}), y
 
