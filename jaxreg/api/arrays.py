@@ -142,7 +142,7 @@ def _first_bad(array: np.ndarray) -> tuple[int, ...]:
         return ()
     step = max(_BLOCK // array[0].size, 1)
     start = next(i for i in range(0, len(array), step) if not _all_in_range(array[i : i + step]))
-    row, *rest = np.argwhere(_out_of_range(array[start : start + step]))[0]
+    row, *rest = np.argwhere(_out_of_range(array[start : start + step]))[0].tolist()
     return (start + row, *rest)
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from typing import Any
 
 import narwhals as nw
@@ -85,7 +86,8 @@ def _level(value: Any) -> str:
     if is_missing(value):
         return ""
     # A missing value turns a column of integer categories into floats.
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _check_text(name: str, found: list[str], codes: np.ndarray) -> None:

@@ -48,5 +48,5 @@ class Dataset:
             return weights * self.class_weight[self.y]
         # Balanced: the classes present share the same total weight equally.
         totals = np.bincount(self.y, weights)
-        share = totals.sum() / max(np.count_nonzero(totals), 1)
+        share = totals.sum() / max(int(np.count_nonzero(totals)), 1)
         return weights * (share / np.where(totals > 0, totals, 1))[self.y]

@@ -17,7 +17,6 @@ from jaxreg.objective.features import polynomial_features
 from jaxreg.plot.axes import Axes, axes_or_new, legend
 
 _POINTS = 200
-_MARKERS = "o^sDv"
 
 
 def decision_boundary(
@@ -56,19 +55,24 @@ def decision_boundary(
             ax.contourf(across, up, lead, [0, lead.max()], colors=f"C{k}", alpha=0.15)
             if lead.min() < 0:
                 ax.contour(across, up, lead, [0], colors="0.25", linewidths=1)
+    x1, x2 = points.T
     if y is None:
-        ax.scatter(*points.T, s=16, color="0.3")
+        ax.scatter(x1, x2, s=16, color="0.3")
     else:
         codes = match_labels(y, FAMILIES[model.family], model.classes, multilabel=False)
         check_rows(codes, "y", len(points))
         dots = [
-            ax.scatter(*points[codes == k].T, s=16, c=f"C{k}", marker=_MARKERS[(k + k // 10) % 5])
+            ax.scatter(x1[codes == k], x2[codes == k], 16, f"C{k}", marker=_marker(k))
             for k in range(len(z))
         ]
         legend(ax, dots, model.classes.tolist(), loc="upper right")
     ax.set_xlabel(names[0], parse_math=False, usetex=False)
     ax.set_ylabel(names[1], parse_math=False, usetex=False)
     return ax
+
+
+def _marker(k: int) -> str:
+    return "o^sDv"[(k + k // 10) % 5]  # The colours repeat after ten classes.
 
 
 def _read_plane(X: Any, model: Model, mapped: bool) -> tuple[np.ndarray, list[str]]:

@@ -68,7 +68,7 @@ def make_folds(
     elif hasattr(cv, "split"):
         X = np.empty((rows, 0)) if X is None else X
         y = labels if y is None else y
-        folds = _from_pairs(cv.split(X, y, None if groups is None else names[group]), kept)
+        folds = _from_pairs(cv.split(X, y, None if names is None else names[group]), kept)
     elif not isinstance(cv, Iterable):
         raise ValueError(f"{_FORMS}; got {cv!r}")
     else:
@@ -206,15 +206,23 @@ def _refuse_split_groups(
 ) -> None:
     sizes = np.bincount(group, kept)
     for fold in range(len(folds)):
-        test = folds.test(fold)
-        tested, counts = np.unique(group[test[kept[test]]], return_counts=True)
-        if fold in folds.trained:
-            split = np.bincount(group, folds.train(fold) * kept)[tested] > 0
-        else:
-            split = counts < sizes[tested]
-        if split.any():
+        split = _split_groups(folds, fold, group, kept, sizes)
+        if len(split):
             raise ValueError(
-                f"fold {fold} of cv both trains and tests on group "
-                f"{names.tolist()[tested[split.argmax()]]!r}; pass a number of folds to keep "
-                "groups whole, or leave out groups"
+                f"fold {fold} of cv both trains and tests on group {names.tolist()[split[0]]!r}; "
+                "pass a number of folds to keep groups whole, or leave out groups"
             )
+
+
+def _split_groups(
+    folds: Folds, fold: int, group: np.ndarray, kept: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    test = folds.test(fold)
+    # One step a line: mypy 2.5 hangs on this indexing when it is nested.
+    live: np.ndarray = kept[test]
+    members: np.ndarray = group[test]
+    tested, counts = np.unique_counts(members[live])
+    if fold not in folds.trained:
+        return tested[counts < sizes[tested]]
+    trained: np.ndarray = np.bincount(group, folds.train(fold) * kept)
+    return tested[trained[tested] > 0]

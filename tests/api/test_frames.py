@@ -61,6 +61,10 @@ def test_columns_are_matched_by_name(make):
     assert encode(make(COLUMNS), later[:0]).shape == (0, 5)
 
 
+def test_an_accent_is_the_same_level_however_it_is_composed(make):
+    assert encode(make({"c": ["a", "\u00e9"]}), make({"c": ["e\u0301"]})).tolist() == [[0, 1]]
+
+
 def test_integer_column_names():
     frame = pd.DataFrame({1: [1.0, 2.0], 0: ["a", "b"]})
     assert read(frame).schema.feature_names == ("1", "0=a", "0=b")
