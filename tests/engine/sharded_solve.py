@@ -48,9 +48,8 @@ def main():
             assert fit(spoilt, 30.0).status == Status.BAD_INPUT
 
         gradient = jax.jit(jax.grad(lambda X, lam: fit(X, lam).theta.sum(), (0, 1)))
-        with jax.set_mesh(mesh if kind == AxisType.Explicit else None):
-            compiled = gradient.lower(split, 30.0).compile()
-            by_X, by_lam = compiled(split, 30.0)
+        compiled = gradient.lower(split, 30.0).compile()
+        by_X, by_lam = compiled(split, 30.0)
         assert_only_sums_cross(compiled)
         assert by_X.sharding.is_equivalent_to(by_rows, 2)
         expected = (exact(1e-5) - exact(-1e-5)).sum() / 2e-5

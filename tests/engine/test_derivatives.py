@@ -177,6 +177,19 @@ def test_a_penalty_per_feature_beats_the_best_single_lambda():
     assert error(theta, test) < 0.8 * min(error(single, test) for single in singles)
 
 
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_gradient_needs_neither_all_margins_nor_a_dense_copy(sparse):
+    m, n, count = (100_000, 50_000, 16) if sparse else (100_000, 7, 400)
+
+    def total(values, indices, y, lams):
+        X = BCOO((values, indices), shape=(m, n), unique_indices=True) if sparse else values
+        return solve(X, y, lams, family="logistic", block_bytes=1 << 24).theta.sum()
+
+    shapes = [((m,) if sparse else (m, n), "f4"), ((m, 2), "i4"), ((m,), "f4"), ((count,), "f4")]
+    lowered = jax.jit(jax.grad(total, (0, 3))).lower(*(jax.ShapeDtypeStruct(*s) for s in shapes))
+    assert lowered.compile().memory_analysis().temp_size_in_bytes < 80e6  # 400 margins take 160e6
+
+
 def equations(jaxpr):
     yield from jaxpr.eqns
     for inner in subjaxprs(jaxpr):

@@ -98,6 +98,15 @@ def test_statuses_are_true_on_raw_breast_cancer(dtype):
     assert np.isfinite(solution.theta).all()
 
 
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_columns_whose_squares_are_out_of_range_are_not_called_converged(scale):
+    X, y = draw("linear")
+    solution, problem = fit("linear", np.float32, X * scale, y)
+    assert (solution.status[2] == Status.STALLED).all()
+    assert np.isfinite(solution.theta).all()
+    assert_optimal(solution, problem, "linear", solution.converged)
+
+
 def test_running_out_of_steps():
     solution, _ = fit("logistic", np.float32, CANCER, np.c_[BENIGN, BENIGN, BENIGN], max_iter=1)
     assert (solution.status == Status.MAX_ITER).all()
@@ -192,6 +201,8 @@ def test_one_vs_all_in_blocks_balanced_and_warm_started():
     assert warm.converged.all()
     assert warm.iterations.sum() < cold.iterations.sum()
     np.testing.assert_allclose(warm.theta, cold.theta, atol=1e-3)
+    far = run(labels, theta0=zero + 1e3)
+    np.testing.assert_allclose(far.theta, cold.theta, atol=1e-3)
     for label in (-1, 5):
         assert (run(np.r_[label, labels[1:]], theta0=zero).status == Status.BAD_INPUT).all()
 

@@ -66,6 +66,19 @@ def clean_settings(settings: Settings) -> tuple[Settings, jax.Array]:
 
 def training_weights(
     weights: jax.Array, y: jax.Array, class_weight: Any, options: Options, total: Any
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The weights over a unit that brings them near 1, that unit, and whether they are valid."""
+    weights, good = nonnegative(weights)
+    weights = _by_class(weights, y, class_weight, options, total)
+    largest = total(jax.lax.stop_gradient(weights).max(), jax.lax.pmax)
+    usable = jnp.isfinite(largest) & (largest > 0)
+    # Dividing the weights and λ by one power of two changes no digit of the answer.
+    unit = jnp.ldexp(jnp.ones_like(largest), jnp.frexp(jnp.where(usable, largest, 1))[1] - 1)
+    return patched(weights / unit, usable, 1), unit, good & usable
+
+
+def _by_class(
+    weights: jax.Array, y: jax.Array, class_weight: Any, options: Options, total: Any
 ) -> jax.Array:
     """Each row's weight times its class's. A row of probabilities gets their mix."""
     if class_weight is None and not options.balanced:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxreg.engine.columns import Penalty
 from jaxreg.engine.design import Design, Rows
-from jaxreg.engine.lanes import Lanes, evaluate
+from jaxreg.engine.lanes import Lanes, evaluate, lane_sum
 from jaxreg.engine.path import Limits
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.traced import steps
@@ -47,12 +47,12 @@ def waves_of(count: int, width: int, stride: int) -> Waves:
 def fit_path(
     objective: Objective,
     reduction: Reduction | None,
-    start: jax.Array | None,
+    theta0: jax.Array | None,
     intercept: bool,
     limits: Limits,
     plan: Plan,
 ) -> Fits:
-    """Fit from `start` if there is one, and otherwise each wave from the fits before it."""
+    """Fit from `theta0`, in the design's coordinates, or else each wave from the fits before it."""
     design, rows, lanes = objective.reduced(reduction)
     penalty = Penalty(lanes.penalty[0], None, intercept)
     leverage, block, preconditioner = steps.begin(design, rows, penalty, lanes.outputs, plan=plan)
@@ -60,23 +60,24 @@ def fit_path(
     waves = waves_of(len(lanes.lam), plan.width, plan.stride)
     # At λ = 0 nothing else holds the coefficient of an empty column at 0.
     filled = block.extent.at[0].set(intercept) > 0
-    mixes = None
-    if start is not None:
-        start = jnp.where(filled, start if reduction is None else reduction.project(start), 0)
-    else:
-        start = jnp.repeat(block.null, len(lanes.lam), 1)
-        if len(waves.members) > 1:
-            lams = lanes.lam[:, 0]
-            mixes = start_weights(lams[waves.members], lams[waves.neighbours], limits.aim)
+    first, mixes = jnp.repeat(block.null, len(lanes.lam), 1), None
+    if theta0 is not None:
+        first = jnp.where(filled, theta0 if reduction is None else reduction.project(theta0), 0)
+    elif len(waves.members) > 1:
+        lams = lanes.lam[:, 0]
+        mixes = start_weights(lams[waves.members], lams[waves.neighbours], limits.aim)
 
     def advance(state: Any, wave: Any) -> tuple[Any, None]:
         (path, preconditioner), (members, neighbours, mix) = state, wave
-        if mix is None:
-            start = path.u[:, members]
-        else:
+        lam, start = lanes.lam[members], path.u[:, members]
+        if mix is not None:
             start = jnp.einsum("wj,fjkn->fwkn", mix, path.u[:, neighbours])
+        if theta0 is not None:
+            # From a start that is worse than none, every margin may be too large to have curvature.
+            cost, _ = evaluate(design, rows, lanes._replace(lam=lam), start, plan.family)
+            start = jnp.where(cost <= block.zero_cost, start, block.null)
         fits, preconditioner = steps.solve_wave(
-            design, rows, preconditioner, block, lanes.lam[members], start, limits, plan=plan
+            design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
         new = Fits(jnp.where(filled, fits.u, 0), fits.cost, fits.status, fits.iterations)
         path = jax.tree.map(lambda whole, part: whole.at[:, members].set(part), path, new)
@@ -84,14 +85,18 @@ def fit_path(
 
     shape = 1, len(lanes.lam), 1 if plan.family.coupled else plan.outputs, 1
     count = jnp.zeros(shape, jnp.int32)
-    empty = Fits(start, jnp.zeros(shape, design.dtype), count, count)
+    empty = Fits(first, jnp.zeros(shape, design.dtype), count, count)
     (path, _), _ = jax.lax.scan(advance, (empty, preconditioner), (*waves, mixes))
-    if reduction is None:
-        return path
 
-    u = reduction.lift(path.u)
-    lost = reduction.rounding_cost(rows, lanes, path.u, u, plan.family)
-    exact_fit = plan.family.quadratic * (16 * jnp.finfo(u.dtype).eps) ** 2 * block.zero_cost
-    short = (path.status == Status.CONVERGED) & ~(lost <= limits.tol * path.cost / 2 + exact_fit)
-    status = jnp.where(short, jnp.int32(Status.STALLED), path.status)
-    return Fits(u, evaluate(*objective, u, plan.family)[0], status, path.iterations)
+    # The front door would finish these fits in float64. Here they can only be reported.
+    precision = jnp.finfo(design.dtype)
+    underflows = jnp.maximum(block.extent**2, lanes.ridge) < precision.tiny**0.7
+    short = lane_sum(plan.family, underflows & (block.extent > 0)) > 0
+    if reduction is not None:
+        u = reduction.lift(path.u)
+        lost = reduction.rounding_cost(rows, lanes, path.u, u, plan.family)
+        exact_fit = plan.family.quadratic * (16 * precision.eps) ** 2 * block.zero_cost
+        short |= ~(lost <= limits.tol * path.cost / 2 + exact_fit)
+        path = path._replace(u=u, cost=evaluate(*objective, u, plan.family)[0])
+    short &= path.status == Status.CONVERGED
+    return path._replace(status=jnp.where(short, jnp.int32(Status.STALLED), path.status))

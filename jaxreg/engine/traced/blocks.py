@@ -1,0 +1,69 @@
+"""Plan a job, and fit its outputs a block at a time so that memory is bounded."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.lax import stop_gradient
+
+from jaxreg.engine.design import Design, Rows
+from jaxreg.engine.lanes import Lanes
+from jaxreg.engine.path import Limits, default_tol, limits_for
+from jaxreg.engine.plan import Plan, plan_for
+from jaxreg.engine.tasks import blocks
+from jaxreg.engine.traced.arguments import Options, Settings
+from jaxreg.engine.traced.derivatives import attach
+from jaxreg.engine.traced.fits import Fits, Objective, fit_path
+from jaxreg.engine.traced.wide import reduction_of
+from jaxreg.solvers.solution import Status
+
+
+def fit_blocks(
+    objective: Objective, start: Any, good: jax.Array, settings: Settings, options: Options
+) -> Fits:
+    """`good` marks the lanes whose input is valid. The result is differentiable."""
+    design, rows, lanes = objective
+    count, outputs = lanes.lam.shape
+    reduction = reduction_of(stop_gradient(design), stop_gradient(lanes.penalty[0]))
+    plan = _plan(objective.reduced(reduction).design, options, count, outputs)
+    tol = default_tol(design.dtype)
+    if settings.tol is not None:
+        tol = jnp.where(good.any(), stop_gradient(settings.tol), tol)
+    limits = limits_for(plan, tol, settings.max_iter, count)
+    limits = Limits(*(jnp.asarray(a, design.dtype) for a in limits[:2]), jnp.int32(limits.max_iter))
+
+    def fit(objective: Objective, start: Any, good: jax.Array) -> Fits:
+        fits = fit_path(
+            stop_gradient(objective), reduction, start, options.fit_intercept, limits, plan
+        )
+        converged = good & (fits.status == Status.CONVERGED)
+        u, cost = attach(plan, objective, reduction, fits.u, fits.cost, converged, limits.tol)
+        return fits._replace(u=u, cost=cost)
+
+    if plan.outputs == outputs:
+        return fit(objective, start, good)
+
+    def fit_block(chosen: jax.Array) -> Fits:
+        def pick(a: jax.Array, axis: int = 0) -> jax.Array:
+            return a if a.shape[axis] == 1 else a.take(chosen, axis, mode="clip")
+
+        targets = rows.targets if rows.targets.ndim == 1 else pick(rows.targets)
+        own_rows = Rows(rows.weights, targets, jax.tree.map(pick, rows.offset))
+        own_lanes = Lanes(pick(lanes.lam, 1), lanes.penalty, pick(lanes.outputs))
+        own = jax.tree.map(functools.partial(pick, axis=2), (start, good))
+        return fit(Objective(design, own_rows, own_lanes), *own)
+
+    parts = jax.lax.map(fit_block, np.stack(list(blocks(outputs, plan.outputs))))
+    joined = (jnp.moveaxis(a, 0, 2).reshape(1, count, -1, a.shape[-1]) for a in parts)
+    return Fits(*(a[:, :, :outputs] for a in joined))
+
+
+def _plan(design: Design, options: Options, lams: int, outputs: int) -> Plan:
+    share = dataclasses.replace(design, layout=design.layout._replace(axes=()))
+    job = share, options.family, options.method, 1, lams, outputs
+    plan = plan_for(*job)
+    # One Hessian from all rows solves every λ and target of a quadratic loss in a step.
+    return plan_for(*job, thorough=True) if options.family.quadratic and plan.exact else plan
