@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.design import Design
-from jaxreg.engine.spectrum import reciprocal
 
 CENTRE_ROWS = 15
 """Columns are centred on their median over this many rows. That is within about a standard
@@ -60,7 +59,7 @@ def column_variances(design: Design, weights: jax.Array) -> jax.Array:
         if not chunk.sparse:
             return w @ (chunk.matrix - mean), w @ (chunk.matrix - mean) ** 2
         values, rows, columns = chunk.matrix.entries()
-        share, deviation = w[rows] * (values != 0), values - mean[columns]
+        share, deviation = w[rows], values - mean[columns]
         present, first, second = (
             jnp.zeros_like(mean).at[columns].add(share * deviation**power) for power in range(3)
         )
@@ -74,7 +73,7 @@ def column_variances(design: Design, weights: jax.Array) -> jax.Array:
 
 def column_squares(design: Design, weights: jax.Array) -> jax.Array:
     """Σ w·a² down each column of an unrotated design."""
-    return design.sum_rows(lambda chunk, w: chunk.squared().back(w), weights, 1)
+    return design.sum_rows(lambda chunk, w: chunk.squared().back(w), weights, weights[..., 0].size + design.width)
 
 
 def column_extents(design: Design, live: jax.Array) -> jax.Array:
@@ -87,9 +86,3 @@ def column_extents(design: Design, live: jax.Array) -> jax.Array:
         return jnp.where(live[:, None], jnp.abs(chunk.dense()), 0).max(0)
 
     return design.total(design.in_dense_chunks().fold_rows(largest, live, jnp.maximum), jax.lax.pmax)
-
-
-def row_leverage(design: Design, weights: jax.Array) -> jax.Array:
-    """Each row's leverage, as if the columns were orthogonal."""
-    precision = reciprocal(column_squares(design, weights))
-    return design.map_rows(lambda chunk, _: chunk.squared().times(precision), weights, 1)

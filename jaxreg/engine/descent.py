@@ -10,7 +10,7 @@ from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, evaluate, lane_sum
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, rebuild
-from jaxreg.engine.stopping import RUNNING, Goal, Watch, judge, per_lane, start_watch
+from jaxreg.engine.stopping import RUNNING, Goal, Watch, judge, start_watch
 
 
 class Descent(NamedTuple):
@@ -63,18 +63,23 @@ def descend(
         wanting = (running & old.watch.wanting)[..., 0]
         # A loop that runs at most once: under `vmap`, a `cond` would rebuild at every step.
         preconditioner, _ = jax.lax.while_loop(
-            lambda state: state[1],
-            lambda state: (rebuild(design, rows, lanes, state[0], u, wanting, plan), False),
-            (old.preconditioner, wanting.any()),
+            lambda state: state[1].any(),
+            lambda state: (
+                rebuild(design, rows, lanes, goal.extent, state[0], u, state[1], plan),
+                jnp.zeros_like(wanting),
+            ),
+            (old.preconditioner, wanting),
         )
         pg = centre(preconditioner.spectrum.solve(g, lanes.lam))
 
         pair = _choose(accepted, remember(old.pair, s, g - old.g, pg - old.pg, dot), old.pair)
-        rebuilt = per_lane(plan, preconditioner.age) == 0
+        rebuilt = wanting.any((1, 2) if plan.pooled else 1, keepdims=True)[..., None]
         pair = pair._replace(curvature=jnp.where(rebuilt, 0, pair.curvature))
         heading = direction(pair, g, pg, dot)
-        watch = judge(old.watch, goal, lanes, preconditioner, u, cost, heading, accepted, plan)
-        preconditioner = preconditioner._replace(age=preconditioner.age + 1)
+        watch = judge(old.watch, goal, lanes, preconditioner, u, cost, heading, plan)
+        busy = (watch.status == RUNNING).any((1, 3))
+        busy = busy.any(1, keepdims=True) if plan.pooled else busy
+        preconditioner = preconditioner._replace(age=preconditioner.age + busy)
         step = jnp.where(running, heading.step, old.step)
         return _State(u, cost, g, pg, step, length, pair, watch, preconditioner)
 

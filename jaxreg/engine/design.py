@@ -85,13 +85,13 @@ class Design:
         lanes = u.reshape(-1, u.shape[-1])
         if self.rotation is not None:
             lanes = lanes @ self.rotation.T
-        z = self.matrix.by_row.times(lanes) if self.sparse else jnp.inner(lanes, self.matrix)
+        z = self.matrix.times(lanes) if self.sparse else jnp.inner(lanes, self.matrix)
         return z.reshape(*u.shape[:-1], -1)
 
     def back(self, r: jax.Array) -> jax.Array:
         """The transpose of `times`, over this device's rows."""
         lanes = r.reshape(-1, r.shape[-1])
-        g = self.matrix.by_column.times(lanes) if self.sparse else lanes @ self.matrix
+        g = self.matrix.back(lanes) if self.sparse else lanes @ self.matrix
         if self.rotation is not None:
             g = g @ self.rotation
         return g.reshape(*r.shape[:-1], -1)

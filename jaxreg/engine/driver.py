@@ -12,7 +12,7 @@ from jaxreg.engine.closed_form import BAND, solve_closed_form
 from jaxreg.engine.columns import Penalty, column_variances
 from jaxreg.engine.design import Design
 from jaxreg.engine.iterative import solve_iteratively
-from jaxreg.engine.plan import LARGEST_FACTOR
+from jaxreg.engine.plan import LARGEST_FACTOR, T
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
@@ -101,7 +101,7 @@ class Engine:
         rows, columns = problem.X.shape
         reduce = self._wide
         if self._sparse and not one_out:
-            reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
+            reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else T("KR",256))
         if reduce:
             yield Level(np.float64, reduced=True)
             yield from self._careful_levels(True, one_out)

@@ -9,7 +9,7 @@ from jaxreg.engine.descent import Descent
 from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
 from jaxreg.engine.plan import Plan, plan_for
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
-from jaxreg.engine.waves import schedule, start_weights
+from jaxreg.engine.waves import schedule, start_weights, stride_for
 from jaxreg.solvers.solution import Status
 
 _MOST_INFLATION = 1e9
@@ -85,7 +85,7 @@ def _solve_block(
         design, rows, attempt.view.penalty, space.classes(outputs), plan=plan
     )
     rows = rows._replace(leverage=leverage)
-    waves = schedule(len(lams), plan.width, plan.stride)
+    waves = schedule(len(lams), plan.width, stride_for(lams[:, 0], plan.width))
     mixes = start_weights(lams[waves.members, 0], lams[waves.neighbours, 0], limits.aim)
     path = None
     for members, neighbours, mix in zip(*waves, mixes.astype(design.dtype), strict=True):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg.engine.columns import Penalty, column_extents, fold_penalties, row_leverage
+from jaxreg.engine.columns import Penalty, column_extents, fold_penalties
 from jaxreg.engine.descent import Descent, descend
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes
@@ -34,6 +34,7 @@ class Block(NamedTuple):
     zero_cost: jax.Array
     missing: jax.Array
     """Lanes in which a class has no training rows."""
+    intercept: jax.Array
 
 
 def default_tol(dtype: Any) -> float:
@@ -68,8 +69,8 @@ def begin(
     weights = rows.weights.sum(0)
     extent = column_extents(design, weights > 0).at[0].set(0)
     penalties = fold_penalties(design, rows.weights, penalty)
-    leverage = row_leverage(design, weights) if plan.sample else None
-    block = Block(outputs, penalties, extent, null, zero_cost, missing)
+    leverage = None
+    block = Block(outputs, penalties, extent, null, zero_cost, missing, penalty.intercept)
     return leverage, block, unbuilt(plan, design.width, design.dtype)
 
 
@@ -95,5 +96,8 @@ def solve_wave(
         start, taken, preconditioner = run_stock(design, rows, lanes, goal, start, preconditioner, plan)
         goal = goal._replace(max_iter=goal.max_iter - taken)
     result, preconditioner = descend(design, rows, lanes, goal, start, preconditioner, plan)
+    # Rounding in a rotated basis must not give an empty column a slope.
+    filled = (block.extent > 0) | (jnp.arange(design.width) == 0) & block.intercept
+    result = result._replace(u=jnp.where(filled, result.u, 0))
     status = jnp.where(block.missing, jnp.int32(Status.NO_OPTIMUM), result.status)
     return result._replace(status=status, iterations=result.iterations + taken), preconditioner

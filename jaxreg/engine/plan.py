@@ -18,7 +18,7 @@ _FLOP = 1 / 1400e9
 _BYTE = 1 / 50e9
 _MARGIN = 0.3e-9
 """The loss and its slope at one margin, per byte of the dtype."""
-_SPARSE_ENTRY = 0.1e-9
+_SPARSE_ENTRY = 0.025e-9
 _FACTOR = 2.5e-12
 """Times n³: a Cholesky factor and its inverse, per byte of the dtype."""
 _STEP = 40e-6
@@ -56,17 +56,8 @@ class Plan(NamedTuple):
         return self.dense and not (self.pooled and self.family.coupled)
 
     @property
-    def wave_patience(self) -> int:
-        return int(self.patience * T("WP",0.7)) if self.dense else 0
-
-    @property
     def idle_limit(self) -> int:
         return 12 if self.faithful else 60
-
-    @property
-    def rebuild_margin(self) -> int:
-        """How far past the tolerance to step in the hope of sparing a new Hessian."""
-        return 100 if self.patience > 5 else 1
 
 
 def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] = ()) -> Layout:
@@ -113,16 +104,18 @@ def _plan(
     room = block_bytes // size
     lane_seconds = entries * size * (2 * _SPARSE_ENTRY if sparse else 4 * _FLOP)
     lane_seconds += (m + 4 * n) * size * _MARGIN
-    pass_seconds = _STEP + 2 * entries * (size + 4 * sparse) * _BYTE
+    pass_seconds = _STEP + entries * (size + 4 if sparse else 2 * size) * _BYTE
 
     fill = entries / (m * n) if sparse else 1
-    sample = max(int(T("S",2.6) * n), min(T("SM",4096), 64 * n)) // 64 * 64
+    # At least enough rows for a fair estimate, and more while they cost less than a few steps.
+    affordable = T("SM",0.6) * lane_seconds / (1.5 * n**2 * size * _FLOP)
+    sample = int(max(T("S",2.6) * n, affordable, 1024)) // 128 * 128
     sample = 0 if thorough or sparse or 2 * sample > m else sample
     gram_seconds = n * lane_seconds if sparse else 1.5 * (sample or m) * n**2 * size * _FLOP
     factor_seconds = 2 * _STEP + n**3 * size * _FACTOR
     build_seconds = gram_seconds + factor_seconds + m * 10e-9
     sharing = lams * (outputs if family.quadratic else 1)
-    budget = T("DB",60) * sharing**0.75 * (lane_seconds + pass_seconds / (folds * outputs))
+    budget = T("DB",25) * sharing**0.75 * (lane_seconds + pass_seconds / (folds * outputs))
     dense = n <= LARGEST_FACTOR and (thorough or build_seconds < max(budget, 2e-3))
 
     # Per (fold, output): its curvature on every row, its Hessian, and its lanes' state.
@@ -143,7 +136,7 @@ def _plan(
     folds = even_block(folds, min(32, room // (outputs * lane_size + (1 if pooled else outputs) * group_size)))
 
     # Enough lanes to hide the cost of reading X, but few enough waves apart to start well.
-    wanted = T("WL",8.0) * pass_seconds / lane_seconds + (0 if sparse else 24)
+    wanted = 1 if sparse else max(T("WL",4.0) * pass_seconds / lane_seconds, 24)
     width = min(wanted / (folds * outputs), lams // 4, room // (folds * outputs * lane_size), 16)
     width = T("W",max(round(width), 1))
 

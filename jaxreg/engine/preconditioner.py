@@ -5,9 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxreg.engine.columns import column_squares
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, row_curvature
-from jaxreg.engine.plan import Plan
+from jaxreg.engine.plan import Plan, T
+from jaxreg.engine.sampling import sampled_gram
 from jaxreg.engine.spectrum import Spectrum, factorise, reciprocal
 
 
@@ -17,6 +19,8 @@ class Preconditioner(NamedTuple):
     """(folds, outputs, width): the coefficients that the Hessians were taken at."""
     age: jax.Array
     """(folds, outputs or 1): steps served since then; -1 before the first build."""
+    borrowed: jax.Array
+    """Like `age`: whether the Hessian is another group's, or from a blind sample."""
 
 
 def unbuilt(plan: Plan, width: int, dtype: jnp.dtype) -> Preconditioner:
@@ -27,6 +31,7 @@ def unbuilt(plan: Plan, width: int, dtype: jnp.dtype) -> Preconditioner:
         Spectrum(basis, vector, vector, vector, number, number),
         jnp.zeros((plan.folds, plan.outputs, width), dtype),
         jnp.full(groups, -1, jnp.int32),
+        jnp.zeros(groups, bool),
     )
 
 
@@ -34,6 +39,7 @@ def rebuild(
     design: Design,
     rows: Rows,
     lanes: Lanes,
+    extent: jax.Array,
     old: Preconditioner,
     u: jax.Array,
     wanting: jax.Array,
@@ -50,40 +56,55 @@ def rebuild(
     curvature = row_curvature(design, rows, lanes.outputs, anchor, plan.family, plan.pooled)
     age = jnp.where(due, 0, old.age)
     if not plan.dense:
-        diagonal = design.sum_rows(lambda chunk, c: chunk.squared().back(c), curvature, due.size)
+        diagonal = column_squares(design, curvature)
         diagonal = jnp.where(due[..., None], diagonal, old.spectrum.diagonal)
         penalty = jnp.broadcast_to(lanes.penalty[:, None], diagonal.shape)
-        spectrum = old.spectrum._replace(data=diagonal, penalty=penalty, diagonal=diagonal)
-        return Preconditioner(spectrum, anchor, age)
+        data = jnp.maximum(diagonal, T("FL",1.0) * _crowding(design, curvature, diagonal, penalty) * penalty)
+        data = jnp.where(due[..., None], data, old.spectrum.data)
+        spectrum = old.spectrum._replace(data=data, penalty=penalty, diagonal=diagonal)
+        return Preconditioner(spectrum, anchor, age, old.borrowed)
+
+    # At the start of a path all Hessians are about multiples of one, so only the largest is built.
+    cold = (old.age < 0).all()
+    mass = design.total(curvature.sum(-1))
+    groups = jnp.arange(due.size).reshape(due.shape)
+    borrows = cold & (groups != jnp.argmax(mass))
 
     def build_next(state: tuple[Spectrum, jax.Array]) -> tuple[Spectrum, jax.Array]:
         spectra, due = state
         at = jnp.divmod(jnp.argmax(due), due.shape[1])
-        hessian = _hessian(design, curvature[at], rows.leverage, plan.sample)
+        if plan.sample:
+            hessian = sampled_gram(design, curvature[at], spectra.basis[at], extent, plan.sample)
+        else:
+            hessian = design.gram(curvature[at])
         new = factorise(hessian, lanes.penalty[at[0]], lam[at], plan.exact)
-        spectra = jax.tree.map(lambda all_, one: all_.at[at].set(one), spectra, new)
-        return spectra, due.at[at].set(False)
+        due = due.at[at].set(False)
 
-    spectrum, _ = jax.lax.while_loop(lambda state: state[1].any(), build_next, (old.spectrum, due))
-    return Preconditioner(spectrum, anchor, age)
+        def lend(i: jax.Array, spectra: Spectrum) -> Spectrum:
+            to = jnp.divmod(jnp.where(cold, i, groups[at]), due.shape[1])
+            share = mass[to] * reciprocal(mass[at])
+            lent = new._replace(data=new.data * share, diagonal=new.diagonal * share)
+            return jax.tree.map(lambda all_, one: all_.at[to].set(one), spectra, lent)
+
+        return jax.lax.fori_loop(0, jnp.where(cold, due.size, 1), lend, spectra), due
+
+    first = old.spectrum, due & ~borrows
+    spectrum, _ = jax.lax.while_loop(lambda state: state[1].any(), build_next, first)
+    return Preconditioner(spectrum, anchor, age, jnp.where(due, borrows | cold & bool(plan.sample), old.borrowed))
 
 
-def _hessian(design: Design, curvature: jax.Array, leverage: jax.Array, size: int) -> jax.Array:
-    """AᵀCA, estimated from `size` rows of each device, drawn by their share of it."""
-    if not size:
-        return design.gram(curvature)
-    importance = curvature * leverage
+def _crowding(
+    design: Design, curvature: jax.Array, diagonal: jax.Array, penalty: jax.Array
+) -> jax.Array:
+    """The curvature that light columns have together, where they outnumber the rows.
 
-    def rescale(_: jax.Array, chance: jax.Array) -> jax.Array:
-        certain = chance >= 1
-        room = 0.98 * size - certain.sum()
-        return jnp.minimum(chance * room * reciprocal(jnp.where(certain, 0, chance).sum()), 1)
+    Their own diagonal is far below it, and would send steps out of the row space.
+    """
+    first, second = design.total([(curvature**power).sum(-1, keepdims=True) for power in (1, 2)])
+    per_row = second * reciprocal(first**2)
+    weights = diagonal * reciprocal(penalty)
 
-    chance = jax.lax.fori_loop(0, 6, rescale, importance * reciprocal(2 * importance.max()))
-    # Multiples of the golden ratio spread more evenly than random draws, and need no key.
-    draw = jnp.arange(design.height, dtype=jnp.uint32) * jnp.uint32(2654435769)
-    taken = jnp.cumsum(draw.astype(chance.dtype) * 2.0**-32 < chance, dtype=jnp.int32)
-    slots = jnp.arange(1, size + 1, dtype=jnp.int32)
-    index = jnp.searchsorted(taken, slots)
-    weights = jnp.where(slots <= taken[-1], curvature[index] * reciprocal(chance[index]), 0)
-    return design.take(index).gram(weights)
+    def refine(_: jax.Array, level: jax.Array) -> jax.Array:
+        return jnp.minimum(weights, level).sum(-1, keepdims=True) * per_row
+
+    return jax.lax.fori_loop(0, 8, refine, jnp.full_like(first, jnp.inf))

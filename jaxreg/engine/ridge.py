@@ -46,7 +46,6 @@ def diagonalise(
 @jax.jit
 def inflation_at(spectrum: Spectrum, penalty: jax.Array, lams: jax.Array) -> jax.Array:
     """How much the factorisation's rounding errors grow in the solution at each λ."""
-    assert spectrum.basis is not None
     filters = spectrum.filters(lams[:, None])[0, :, 0]
     variances = jnp.matmul(filters, spectrum.basis[0, 0] ** 2, precision="highest")
     diagonal = spectrum.diagonal[0] + jnp.maximum(lams, spectrum.lam[0])[:, None] * penalty
@@ -84,7 +83,6 @@ def coefficients(
 
 def in_basis(design: Design, spectrum: Spectrum) -> Design:
     """The design whose dense chunks are in the spectrum's basis."""
-    assert spectrum.basis is not None
     rotation: Any = spectrum.basis[0, 0].T
     if design.rotation is not None:
         rotation = design.rotation @ rotation

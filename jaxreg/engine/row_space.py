@@ -12,9 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
+from jaxreg.engine.cholesky import cholesky, shifted
 from jaxreg.engine.design import Design, outer_square
 from jaxreg.engine.sharding import on_shards
-from jaxreg.engine.spectrum import reciprocal, shifted_cholesky
+from jaxreg.engine.spectrum import reciprocal
 from jaxreg.objective.families import Array
 
 
@@ -43,8 +44,7 @@ def reduce(
     kernel = _kernel(design, spread)
     norms = jnp.sqrt(jnp.diagonal(kernel))
     scale = reciprocal(norms)
-    identity = jnp.eye(design.height, dtype=bool)
-    lower, _ = shifted_cholesky(jnp.where(identity, 1, kernel * scale * scale[:, None]))
+    lower, _ = shifted(cholesky, kernel * scale * scale[:, None])
     if design.sparse:
         columns = design.times(jax.nn.one_hot(kept, design.width, dtype=design.dtype)).T
     else:

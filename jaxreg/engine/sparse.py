@@ -1,38 +1,95 @@
-"""A sparse matrix that multiplies quickly from both sides."""
+"""A sparse matrix that multiplies quickly from both sides.
 
-from typing import NamedTuple
+Each row is cut into segments of one length. A product is then a few gathers, which XLA fuses into
+one vectorised loop on any device, and one addition per segment. With a single lane this is about
+four times as fast as JAX's CSR kernel for CPUs.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.objective.families import Array
+
+_CHUNK = 1 << 19
+"""Entries per round of a product, so that the partial sums stay in the cache."""
 
 
-class Compressed(NamedTuple):
-    """CSR arrays. Entries past `starts[-1]` are padding, with value 0."""
+class Segments(NamedTuple):
+    """One orientation of the matrix. Padding has value 0 and column 0."""
 
-    values: jax.Array
-    columns: jax.Array
-    starts: jax.Array
+    values: Array
+    """(segments, length)."""
+    columns: Array
+    rows: Array
+    """(segments,), ascending."""
+    used: Any = None
+    """If given, the segments after this many are all padding, and are skipped."""
 
-    def times(self, vectors: jax.Array) -> jax.Array:
-        """(lanes, columns) to (lanes, rows)."""
-        from jax.experimental.sparse import BCSR  # slow to import, and dense data never needs it
+    def times(self, vectors: jax.Array, height: int, power: int) -> jax.Array:
+        """(lanes, columns) to (lanes, rows), with the entries raised to a power."""
+        table = jax.lax.optimization_barrier(vectors.T)
+        unchecked: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
-        return (BCSR(tuple(self), shape=(self.starts.size - 1, vectors.shape[1])) @ vectors.T).T
+        def add(total: jax.Array, values: jax.Array, columns: jax.Array, rows: jax.Array) -> jax.Array:
+            terms = [values[:, j, None] ** power * table.at[columns[:, j]].get(**unchecked) for j in range(values.shape[1])]
+            sums = jax.lax.optimization_barrier(sum(terms[1:], terms[0]))
+            return total.at[rows].add(sums, indices_are_sorted=True, **unchecked)
 
-    def row_of_entries(self) -> jax.Array:
-        steps = jnp.zeros_like(self.columns).at[self.starts[1:-1]].add(1, mode="drop")
-        return jnp.cumsum(steps, dtype=steps.dtype)
+        total = jnp.zeros((height, len(vectors)), vectors.dtype)
+        size = len(self.rows)
+        while self.used is not None and size * self.values.shape[1] > _CHUNK and size % 2 == 0:
+            size //= 2
+        if size == len(self.rows):
+            return add(total, *self[:3]).T
+
+        def add_chunk(i: jax.Array, total: jax.Array) -> jax.Array:
+            return add(total, *(jax.lax.dynamic_slice_in_dim(a, i * size, size) for a in self[:3]))
+
+        return jax.lax.fori_loop(0, (self.used + size - 1) // size, add_chunk, total).T
 
 
-class Sparse(NamedTuple):
-    """The matrix twice, because only a CSR on the left of a product has a native kernel."""
+def segment_length(entries: int, rows: int) -> int:
+    return 16 if entries >= 32 * rows else 8 if entries >= 8 * rows else 4
 
-    by_row: Compressed
-    by_column: Compressed
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.by_row.starts.size - 1, self.by_column.starts.size - 1
+def _locate(starts: Array, length: int, count: int) -> tuple[Array, Array, Array]:
+    """For CSR row starts: each segment's row, its first entry, and which of its slots are used."""
+    xp = starts.__array_namespace__()
+    pieces = (starts[1:] - starts[:-1] + length - 1) // length
+    ends, segment = xp.cumsum(pieces), xp.arange(count)
+    rows = xp.minimum(xp.searchsorted(ends, segment, side="right"), len(ends) - 1)
+    first = starts[rows] + length * (segment - (ends - pieces)[rows])
+    return rows, first, xp.arange(length) < (starts[1:][rows] - first)[:, None]
+
+
+def from_scipy(X: Any, room_for: Callable[[int], int], zeros: Callable) -> Segments:
+    """From a CSR matrix, or a CSC one as its transpose, padded to `room_for(segments)`."""
+    counts = np.diff(X.indptr)
+    length = segment_length(X.nnz, np.count_nonzero(counts))
+    used = int(((counts + length - 1) // length).sum())
+    rows, _, real = _locate(X.indptr, length, used)
+    room = room_for(used)
+    values, columns = zeros((room, length), X.dtype), zeros((room, length), np.int32)
+    values[:used][real], columns[:used][real] = X.data, X.indices
+    rows = np.pad(rows.astype(np.int32), (0, room - used), constant_values=len(counts) - 1)
+    return Segments(values, columns, rows, np.int32(used))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Sparse:
+    """The matrix by rows and by columns."""
+
+    by_row: Segments
+    by_column: Segments
+    shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
+    power: int = dataclasses.field(default=1, metadata={"static": True})
+    """Products raise the entries to this as they go, so that squares are never stored."""
 
     @property
     def dtype(self) -> jnp.dtype:
@@ -42,20 +99,26 @@ class Sparse(NamedTuple):
     def size(self) -> int:
         return self.by_row.values.size
 
+    def times(self, vectors: jax.Array) -> jax.Array:
+        return self.by_row.times(vectors, self.shape[0], self.power)
+
+    def back(self, vectors: jax.Array) -> jax.Array:
+        return self.by_column.times(vectors, self.shape[1], self.power)
+
     def squared(self) -> "Sparse":
-        return Sparse(*(side._replace(values=side.values**2) for side in self))
+        return dataclasses.replace(self, power=2)
+
+    def entries(self) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The values with their rows and columns, which broadcast together."""
+        return self.by_row.values, self.by_row.rows[:, None], self.by_row.columns
 
     def rows(self, index: jax.Array) -> jax.Array:
         """Some distinct rows, dense."""
         slots = jnp.arange(index.size, dtype=index.dtype)
         slot = jnp.full(self.shape[0], index.size, index.dtype).at[index].set(slots, mode="drop")
-        at = slot[self.by_row.row_of_entries()], self.by_row.columns
+        values, rows, columns = self.entries()
         empty = jnp.zeros((index.size, self.shape[1]), self.dtype)
-        return empty.at[at].add(self.by_row.values, mode="drop")
-
-    def entries(self) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The values with their rows and columns."""
-        return self.by_row.values, self.by_row.row_of_entries(), self.by_row.columns
+        return empty.at[slot[rows], columns].add(values, mode="drop")
 
 
 def from_entries(
@@ -63,9 +126,12 @@ def from_entries(
 ) -> Sparse:
     """Build from coordinates in any order, under trace."""
 
-    def compress(major: jax.Array, minor: jax.Array, count: int) -> Compressed:
+    def side(major: jax.Array, minor: jax.Array, count: int) -> Segments:
         major, minor, ordered = jax.lax.sort((major, minor, values), num_keys=1)
         starts = jnp.searchsorted(major, jnp.arange(count + 1, dtype=major.dtype))
-        return Compressed(ordered, minor, starts.astype(minor.dtype))
+        length = segment_length(values.size, count)
+        at, first, real = _locate(starts, length, values.size // length + min(count, values.size))
+        entry = first[:, None] + jnp.arange(length)
+        return Segments(*(jnp.where(real, a.take(entry, mode="clip"), 0) for a in (ordered, minor)), at)
 
-    return Sparse(compress(rows, columns, shape[0]), compress(columns, rows, shape[1]))
+    return Sparse(side(rows, columns, shape[0]), side(columns, rows, shape[1]), shape)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
+
+from jaxreg.engine.cholesky import inverse_cholesky, shifted
 
 
 class Spectrum(NamedTuple):
@@ -27,40 +28,28 @@ class Spectrum(NamedTuple):
         return reciprocal(scale)
 
     def enter(self, g: jax.Array) -> jax.Array:
-        return self._product("fwkn,fkrn->fwkr", g)
+        """B·g, for g (folds, λ, outputs, width)."""
+        return self._product(g, 3)
 
     def leave(self, c: jax.Array) -> jax.Array:
-        return self._product("fwkr,fkrn->fwkn", c)
+        """Bᵀ·c."""
+        return self._product(c, 2)
 
     def solve(self, g: jax.Array, lam: jax.Array) -> jax.Array:
         return self.leave(self.enter(g) * self.filters(lam))
 
-    def _product(self, pattern: str, vectors: jax.Array) -> jax.Array:
+    def _product(self, vectors: jax.Array, axis: int) -> jax.Array:
         if self.basis is None:
             return vectors
-        if self.basis.shape[1] == 1:
-            return jnp.einsum(pattern.replace(",fk", ",f"), vectors, self.basis[:, 0])
-        return jnp.einsum(pattern, vectors, self.basis)
+        # Spelled out: `einsum` may put the basis on the left, where XLA transposes it every time.
+        vectors = vectors.swapaxes(1, 2)
+        grouped = vectors.reshape(*self.basis.shape[:2], -1, vectors.shape[-1])
+        product = jax.lax.dot_general(grouped, self.basis, (((3,), (axis,)), ((0, 1), (0, 1))))
+        return product.reshape(vectors.shape).swapaxes(1, 2)
 
 
 def reciprocal(a: jax.Array) -> jax.Array:
     return jnp.where(a > jnp.finfo(a.dtype).tiny ** 0.8, 1 / a, 0)
-
-
-def shifted_cholesky(unit: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The factor of a matrix with unit diagonal, plus the least shift that rounding allows."""
-    identity = jnp.eye(len(unit), dtype=unit.dtype)
-
-    def failed(state: tuple[jax.Array, jax.Array]) -> jax.Array:
-        lower, shift = state
-        return ~(lower[-1, -1] > 0) & (shift < 1)
-
-    def retry(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        shift = state[1] * 16
-        return jax.lax.linalg.cholesky(unit + shift * identity, symmetrize_input=False), shift
-
-    first = jnp.asarray(jnp.finfo(unit.dtype).eps / 16)
-    return jax.lax.while_loop(failed, retry, (jnp.zeros_like(unit), first))
 
 
 def factorise(hessian: jax.Array, penalty: jax.Array, lam: jax.Array, exact: bool) -> Spectrum:
@@ -71,9 +60,7 @@ def factorise(hessian: jax.Array, penalty: jax.Array, lam: jax.Array, exact: boo
     """
     diagonal = jnp.diagonal(hessian)
     scale = jnp.sqrt(reciprocal(diagonal + lam * penalty))
-    identity = jnp.eye(len(scale), dtype=scale.dtype)
-    lower, shift = shifted_cholesky(jnp.where(identity > 0, 1, hessian * scale * scale[:, None]))
-    inverse = solve_triangular(lower, identity, lower=True)
+    inverse, shift = shifted(inverse_cholesky, hessian * scale * scale[:, None])
     # A shift that had to grow hides how near to singular the matrix is.
     inflation = (inverse**2).sum(0).max()
     inflation = jnp.where(shift > 2 * jnp.finfo(shift.dtype).eps, jnp.inf, inflation)

@@ -24,7 +24,7 @@ def run_stock(
     """The coefficients that the method reaches, and its steps. The engine then judges them."""
     family = plan.family
     every = jnp.ones(lane_sum(family, start).shape[:-1], bool)
-    preconditioner = rebuild(design, rows, lanes, preconditioner, start, every, plan)
+    preconditioner = rebuild(design, rows, lanes, goal.extent, preconditioner, start, every, plan)
 
     def one_lane(fold: jax.Array, member: jax.Array, output: jax.Array) -> tuple[jax.Array, ...]:
         def of_fold(a: jax.Array) -> jax.Array:

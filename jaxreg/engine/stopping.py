@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from jaxreg.engine.conjugate import Direction
 from jaxreg.engine.lanes import Lanes, lane_axes, lane_sum
-from jaxreg.engine.plan import Plan
+from jaxreg.engine.plan import Plan, T
 from jaxreg.engine.preconditioner import Preconditioner
 from jaxreg.engine.spectrum import reciprocal
 from jaxreg.solvers.solution import Status
@@ -67,10 +67,45 @@ def per_lane(plan: Plan, per_group: jax.Array) -> jax.Array:
 def start_watch(zero: jax.Array, goal: Goal, preconditioner: Preconditioner, plan: Plan) -> Watch:
     count = jnp.zeros(zero.shape, jnp.int32)
     age = per_lane(plan, preconditioner.age) + count
-    # A new Hessian pays most at the start of a wave, so it comes sooner there.
-    wanting = (age < 0) | (age >= plan.wave_patience)
+    wanting = (age < 0) | (not plan.dense)
     infinity = zero + jnp.inf
     return Watch(count + RUNNING, count - 1, wanting, zero, infinity, infinity, count, count)
+
+
+class _Trust(NamedTuple):
+    """How well the preconditioner can be expected to match each lane's Hessian."""
+
+    stale: jax.Array
+    """Whether a new one would be noticeably better."""
+    doubt: jax.Array
+    """How far it may overstate the curvature, because the lane has moved since it was built."""
+    blur: jax.Array
+    """The same, because rounding hid the flattest directions when it was factorised."""
+
+
+def _lane_max(plan: Plan, a: jax.Array) -> jax.Array:
+    return a.max(lane_axes(plan.family), keepdims=True)
+
+
+def _trust(
+    goal: Goal, lanes: Lanes, preconditioner: Preconditioner, u: jax.Array, plan: Plan
+) -> _Trust:
+    spectrum, eps = preconditioner.spectrum, jnp.finfo(u.dtype).eps
+    diagonal = spectrum.diagonal[:, None]
+    hidden = 16 * eps * _lane_max(plan, jnp.where(goal.extent > 0, diagonal / lanes.ridge, 0))
+    blur = jnp.where(per_lane(plan, spectrum.inflation) * eps > 0.01, 1 + jnp.nan_to_num(hidden), 1)
+
+    built_at, lam = per_lane(plan, spectrum.lam), _lane_max(plan, lanes.lam[..., None])
+    ratio = jnp.where(lam == built_at, 1, jnp.maximum(lam / built_at, built_at / lam))
+    ratio = ratio / 1e3 if plan.exact else ratio if plan.dense else 1
+    borrowed = per_lane(plan, preconditioner.borrowed)
+    # A margin that moves by d changes its row's curvature by at most eᵈ. `drift` estimates d from
+    # the worst single column, and from the root mean square that independent columns would give.
+    moved = (u - preconditioner.anchor[:, None]) * (not plan.family.quadratic)
+    square = (moved**2 * diagonal).sum(-1, keepdims=True) * reciprocal(diagonal[..., :1])
+    drift = _lane_max(plan, jnp.maximum(jnp.abs(moved) * goal.extent, jnp.sqrt(square)))
+    doubt = jnp.maximum(jnp.maximum(jnp.exp(drift - _NEARBY), ratio / 10), jnp.where(borrowed, 100, 1))
+    return _Trust(borrowed | (ratio > T("SR",3.0)) | (drift > T("SD",0.5)), doubt, blur)
 
 
 def judge(
@@ -81,53 +116,41 @@ def judge(
     u: jax.Array,
     cost: jax.Array,
     heading: Direction,
-    accepted: jax.Array,
     plan: Plan,
 ) -> Watch:
-    family, spectrum, ridge = plan.family, preconditioner.spectrum, lanes.ridge
+    family, ridge, decrement = plan.family, lanes.ridge, heading.decrement
     eps = jnp.finfo(u.dtype).eps
-    decrement = heading.decrement
-    diagonal = spectrum.diagonal[:, None]
+    stale, doubt, blur = _trust(goal, lanes, preconditioner, u, plan)
+    fresh = (doubt <= 1) | (not plan.dense)
+    reach = jnp.abs(heading.step) * goal.extent * (not family.quadratic)
+    escaping = _lane_max(plan, jnp.where(ridge > 0, 0, reach)) > _SETTLED
 
-    def largest(a: jax.Array) -> jax.Array:
-        return a.max(lane_axes(family), keepdims=True)
-
-    # Rounding in the factorisation hides directions whose curvature is below eps.
-    inflation = per_lane(plan, spectrum.inflation)
-    hidden = 16 * eps * largest(jnp.where(goal.extent > 0, diagonal / ridge, 0))
-    blur = jnp.where(inflation * eps > 0.01, 1 + jnp.nan_to_num(hidden), 1)
+    # The result takes one more step, which a faithful Hessian makes about as good as the last.
+    rate = decrement * reciprocal(old.best_decrement)
+    rate = jnp.where(plan.faithful & (rate > 0), jnp.clip(10 * rate, 0.1, 1), 1)
+    estimate = T("SF",5.0) * decrement * rate
+    diagonal = preconditioner.spectrum.diagonal[:, None]
     least = jnp.maximum(ridge, jnp.where(goal.extent > 0, 1e-8, 1e-3) * diagonal)
     bound = lane_sum(family, heading.gradient**2 * reciprocal(least)) / 2
-
-    drift = largest(jnp.abs(u - preconditioner.anchor[:, None]) * goal.extent)
-    reach = jnp.abs(heading.step) * goal.extent
-    built_at, lam = per_lane(plan, spectrum.lam), largest(lanes.lam[..., None])
-    fresh = (lam <= 10 * built_at) & (built_at <= 10 * lam) | plan.exact & (lam >= built_at / 100)
-    if family.quadratic:
-        settled, escaping = True, jnp.zeros_like(accepted)
-    else:
-        fresh &= drift <= _NEARBY
-        settled = largest(reach) <= 10 * _SETTLED
-        escaping = largest(jnp.where(ridge > 0, 0, reach)) > _SETTLED
-    fresh |= not plan.dense
     if plan.faithful:
-        bound = jnp.where(fresh & settled, 0, bound / _BOUND_SLACK)
-
+        settled = _lane_max(plan, reach) <= 10 * _SETTLED
+        bound = jnp.fmin(jnp.where(settled, estimate * doubt, jnp.inf), bound / _BOUND_SLACK)
+    if T("DBG",0): jax.debug.print("{} {} {} {}",old.iterations.max(),jnp.log10(decrement/cost).max(),jnp.log10(bound/cost).max(), jnp.log10(heading.gradient[...,0]**2/least[...,0]/cost[...,0]).max())
     scale = cost + family.quadratic * (16 * eps) ** 2 / goal.tol * goal.zero_cost
-    near = _SAFETY * decrement <= goal.tol * scale
-    good = (jnp.maximum(_SAFETY * decrement * blur, bound) <= goal.tol * scale) & ~escaping
+    near = estimate <= goal.tol * scale
+    good = (jnp.maximum(estimate * blur, bound) <= goal.tol * scale) & ~escaping
+
     sharper = decrement < old.best_decrement / 2
     progress = sharper | (cost < old.best_cost * (1 - 4 * eps))
-    idle = jnp.where(progress, 0, old.idle + (fresh | accepted & near))
+    idle = jnp.where(progress, 0, old.idle + 1)
     iterations = old.iterations + 1
-
     flat = decrement <= 1e4 * eps * cost if eps < 1e-10 else near
     creeping = escaping & flat & (decrement > old.best_decrement / 10)
     escape = jnp.where(creeping, old.escaping + 1, jnp.where(escaping, old.escaping, 0))
     separated = (escape >= 4) | escaping & (cost <= 1e-9 * goal.zero_cost)
-    polished = (_SAFETY * decrement <= goal.aim * scale) | (idle >= 2)
+    polished = (estimate <= goal.aim * scale) | (idle >= 2)
     out_of_steps = iterations >= goal.max_iter
-    stuck = (idle >= plan.idle_limit) | near & fresh & (blur > 1e3) & ~escaping
+    stuck = fresh & ((idle >= plan.idle_limit) | near & (blur > 1e3) & ~escaping)
     status = jnp.select(
         [
             goal.skip | separated,
@@ -140,18 +163,19 @@ def judge(
         RUNNING,
     ).astype(jnp.int32)
 
-    far = _SAFETY * decrement > 100 * goal.aim * scale
-    overdue = (per_lane(plan, preconditioner.age) >= plan.patience) & (far | ~good & near)
-    unvouched = ~good & (_SAFETY * decrement <= goal.tol * scale / plan.rebuild_margin)
-    wanting = overdue | ~fresh & (unvouched | (idle >= 3))
+    # Every lane waits for the slowest, so the fewer groups lag, the sooner their Hessians pay.
+    lagging = (old.status == RUNNING) & stale & (estimate > T("FAR",100.0) * goal.aim * scale)
+    price = plan.patience * (lagging.any(1).mean() if plan.dense else 1)
+    overdue = lagging & (per_lane(plan, preconditioner.age) >= jnp.maximum(price, T("MP",3)))
+    unvouched = ~good & (estimate <= goal.tol * scale / 1e3)
     new = Watch(
         status,
         iterations,
-        wanting,
-        inflation + jnp.zeros_like(cost),
+        overdue | ~fresh & (unvouched | (idle >= 3)),
+        per_lane(plan, preconditioner.spectrum.inflation) + jnp.zeros_like(cost),
         jnp.minimum(cost, old.best_cost),
         jnp.where(sharper, decrement, old.best_decrement),
-        idle,
+        jnp.where(fresh, idle, jnp.minimum(idle, 3)),
         escape,
     )
     return jax.tree.map(lambda a, b: jnp.where(old.status == RUNNING, a, b), new, old)

@@ -21,6 +21,12 @@ class Waves(NamedTuple):
     """Positions solved before, the nearest first. The first wave's hold the null model."""
 
 
+def stride_for(lams: np.ndarray, width: int) -> int:
+    """On a fine grid, as many λ as keep a wave's members close enough to predict."""
+    steps = -np.diff(np.log(lams[lams > 0]))
+    return int(np.clip(min(0.85, 3.6 / width) / np.median(steps), 1, 4)) if steps.any() else 1
+
+
 @functools.lru_cache(maxsize=64)
 def schedule(count: int, width: int, stride: int) -> Waves:
     """Solve every `stride`-th λ of a stretch, then those between, which start almost solved."""
@@ -35,7 +41,7 @@ def schedule(count: int, width: int, stride: int) -> Waves:
         distance = np.abs(solved[:, None] - members[wave]).min(1)
         nearest = solved[np.argsort(distance, kind="stable")]
         neighbours[wave] = np.resize(nearest[: neighbours.shape[1]], neighbours.shape[1])
-    return Waves(members, neighbours)
+    return Waves(members.astype(np.int32), neighbours.astype(np.int32))
 
 
 def start_weights(lams: Array, solved: Array, noise: float) -> Array:
@@ -58,7 +64,7 @@ def start_weights(lams: Array, solved: Array, noise: float) -> Array:
         return xp.log1p((distance / _REACH) ** 2)
 
     identity = xp.eye(known.shape[-1], dtype=known.dtype)
-    noise = xp.maximum(noise, 500 * xp.finfo(known.dtype).eps)
+    noise = xp.maximum(noise, max(500 * xp.finfo(known.dtype).eps, 1e-8))
     system = covariance(known, known) + noise * (identity + 1)
     weights = xp.linalg.solve(system, covariance(known, wanted)).mT
     return weights + (1 - weights.sum(-1, keepdims=True)) * identity[0]

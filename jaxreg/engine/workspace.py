@@ -12,7 +12,7 @@ import scipy.sparse
 from jaxreg.engine.columns import CENTRE_ROWS, Penalty, centred_copy, padded_width
 from jaxreg.engine.design import Design, Layout, Rows
 from jaxreg.engine.placement import Placement, aligned_zeros, bucket
-from jaxreg.engine.sparse import Compressed, Sparse
+from jaxreg.engine.sparse import Sparse, from_scipy
 from jaxreg.objective.families import Family
 
 
@@ -150,15 +150,13 @@ class Workspace:
             X = X - ones @ scipy.sparse.csr_array(centre[None])
         X = scipy.sparse.hstack([ones * self.problem.fit_intercept, X], format="csr")
         X.resize(self.placement.height, padded_width(columns))
-        room = self.placement.height * bucket(-(-X.nnz // rows), least=1)
 
-        def pad(values: np.ndarray) -> np.ndarray:
-            padded = aligned_zeros((room,), values.dtype)
-            padded[: len(values)] = values
-            return padded
+        def room_for(segments: int) -> int:
+            # A multiple of the height, so that growing data compiles about as rarely as dense data.
+            return self.placement.height * bucket(-(-16 * segments // rows)) // 16
 
-        sides = (Compressed(pad(a.data), pad(a.indices), a.indptr) for a in (X, X.tocsc()))
-        return jax.device_put(Sparse(*sides), may_alias=True), centre
+        sides = (from_scipy(side, room_for, aligned_zeros) for side in (X, X.tocsc()))
+        return jax.device_put(Sparse(*sides, X.shape), may_alias=True), centre
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4, 5))

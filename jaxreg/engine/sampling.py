@@ -1,0 +1,44 @@
+"""A Hessian from a sample of the rows, drawn by how much each matters to it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.engine.design import Design
+from jaxreg.engine.spectrum import reciprocal
+
+_PROBES = 4
+
+
+def sampled_gram(
+    design: Design, curvature: jax.Array, basis: jax.Array, extent: jax.Array, size: int
+) -> jax.Array:
+    """About AᵀCA, from `size` rows of each device. `basis` whitened the last one, or is 0.
+
+    A row's leverage is c·|B·x|², estimated here from a few random projections. A direction that
+    the last sample missed has a large leverage, so this sample finds it.
+    """
+    signs = np.random.default_rng(0).choice([-1, 1], (_PROBES, design.width)).astype(basis.dtype)
+    probes = signs @ basis
+    spread = design.map_rows(lambda chunk, _: (chunk.times(probes) ** 2).sum(0), None, _PROBES)
+    leverage = curvature * spread
+    # The second term covers the rows that the projections underrate.
+    importance = leverage * reciprocal(leverage.sum()) + 0.2 * curvature * reciprocal(curvature.sum())
+
+    def rescale(_: jax.Array, chance: jax.Array) -> jax.Array:
+        certain = chance >= 1
+        room = 0.98 * size - certain.sum(dtype=chance.dtype)
+        return jnp.minimum(chance * room * reciprocal(jnp.where(certain, 0, chance).sum()), 1)
+
+    chance = jax.lax.fori_loop(0, 4, rescale, importance / 2)
+    # Multiples of the golden ratio spread more evenly than random draws, and need no key.
+    draw = jnp.arange(design.height, dtype=jnp.uint32) * jnp.uint32(2654435769)
+    taken = draw.astype(chance.dtype) * 2.0**-32 < chance
+    slot = jnp.where(taken, jnp.cumsum(taken, dtype=jnp.int32) - 1, size)
+    rows = jnp.arange(design.height, dtype=jnp.int32)
+    index = jnp.full(size, design.height, jnp.int32).at[slot].set(rows, mode="drop")
+    weights = (curvature * reciprocal(chance)).take(index, mode="fill", fill_value=0)
+    gram = design.take(index).gram(weights)
+    # A column that the sample missed must not look empty, or its slope would never move.
+    guess = 1e-3 * design.total(curvature.mean(), jax.lax.pmax) * extent**2
+    return gram + jnp.diag(jnp.where(jnp.diagonal(gram) > 0, 0, guess))
