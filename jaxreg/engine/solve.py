@@ -158,7 +158,7 @@ def _solve(data: Data, settings: Settings, options: Options, layout: Layout) -> 
         if layout.mesh.explicit_axes:
             data = jax.reshard(data, jax.NamedSharding(layout.mesh, split))
             settings = jax.reshard(settings, jax.NamedSharding(layout.mesh, whole))
-        specs = {"in_specs": (split, whole), "out_specs": whole}
+        specs: Any = {"in_specs": (split, whole), "out_specs": whole}
         local = jax.shard_map(local, mesh=layout.mesh, check_vma=False, **specs)
     with jax.default_matmul_precision("highest"):
         theta, *others = local(data, settings)

@@ -72,7 +72,7 @@ def check_reverse(family, form, dtype, flags, block_bytes=None):
     indices = np.argwhere(inputs["X"]) if form == "sparse" else None
     truth = functools.partial(exact, family=family, **flags)
     rng = np.random.default_rng(1)
-    probes = [rng.normal(size=a.shape) / np.abs(a).mean(0) for a in truth(inputs)]
+    probes = [rng.normal(size=a.shape) / (np.abs(a).mean(0) + 1e-9) for a in truth(inputs)]
 
     def probed(results):
         return sum((probe * a).sum() for probe, a in zip(probes, results, strict=True))

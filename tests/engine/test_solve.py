@@ -228,6 +228,15 @@ def test_vmap_over_lambda_weights_and_y():
         assert_optimal(one, (X, y[:, i], lams[i], {"sample_weight": weights[i]}), "logistic")
 
 
+def test_vmap_over_weights_shares_one_copy_of_x():
+    def fit_fold(weights):
+        return solve(CANCER, BENIGN, 1.0, family="logistic", sample_weight=weights)
+
+    program = str(jax.make_jaxpr(jax.vmap(fit_fold))(np.ones((7, M))))
+    assert f"[{M},{N}]" in program
+    assert f"[7,{M},{N}]" not in program
+
+
 @pytest.mark.parametrize(
     ("call", "types", "y_shape", "shape", "result"),
     [

@@ -29,11 +29,11 @@ def fit_blocks(
     count, outputs = lanes.lam.shape
     reduction = reduction_of(stop_gradient(design), stop_gradient(lanes.penalty[0]))
     plan = _plan(objective.reduced(reduction).design, options, count, outputs)
-    tol = default_tol(design.dtype)
+    tol: Any = default_tol(design.dtype)
     if settings.tol is not None:
         tol = jnp.where(good.any(), stop_gradient(settings.tol), tol)
-    limits = limits_for(plan, tol, settings.max_iter, count)
-    limits = Limits(*(jnp.asarray(a, design.dtype) for a in limits[:2]), jnp.int32(limits.max_iter))
+    tol, aim, most = limits_for(plan, tol, settings.max_iter, count)
+    limits = Limits(jnp.asarray(tol, design.dtype), jnp.asarray(aim, design.dtype), jnp.int32(most))
 
     def fit(objective: Objective, start: Any, good: jax.Array) -> Fits:
         fits = fit_path(

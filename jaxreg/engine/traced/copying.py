@@ -22,6 +22,17 @@ def padded_height(rows: int) -> int:
     return rows + -rows % (1 << max(rows.bit_length() - 6, 3))
 
 
+@jax.custom_batching.custom_vmap
+def _in_any_fit(live: jax.Array) -> jax.Array:
+    """Under `vmap` over weights, one centre serves the whole batch, and so does one copy of X."""
+    return live
+
+
+@_in_any_fit.def_vmap
+def _(size: int, batched: list[bool], live: jax.Array) -> tuple[jax.Array, bool]:
+    return _in_any_fit(live.any(0)), False
+
+
 def centre_of(columns: jax.Array, live: jax.Array, intercept: bool, layout: Layout) -> jax.Array:
     constant = jax.lax.stop_gradient(columns)
     return centred_copy(constant, live, intercept, len(columns), layout.axes)[1]
@@ -31,7 +42,7 @@ def working_copy(
     X: Any, live: jax.Array, intercept: bool, layout: Layout
 ) -> tuple[Design, jax.Array, jax.Array]:
     """The design [1, X − centre] of this device's rows, the centre, and whether X is finite."""
-    m, n = X.shape
+    (m, n), live = X.shape, _in_any_fit(live)
     shape = padded_height(m), padded_width(n)
     if is_sparse(X):
         matrix, centre, good = _sparse_copy(X, live, intercept, shape)

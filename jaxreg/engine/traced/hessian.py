@@ -27,14 +27,17 @@ def solve_hessians(
     reach = column_extents(design, rows.weights[0] > 0)
     extent = reach.at[0].set(0)
 
-    def advance(state: Any, members: jax.Array) -> tuple[Any, None]:
+    def advance(state: Any, members: Any) -> tuple[Any, None]:
         x, preconditioner = state
         wave, at = lanes._replace(lam=lanes.lam[members]), u[:, members]
         every = jnp.ones(lane_sum(family, at).shape[:-1], bool)
         # A loop that runs at most once: under `vmap`, a `cond` would always rebuild.
         preconditioner, _ = jax.lax.while_loop(
             lambda state: state[1],
-            lambda state: (rebuild(design, rows, wave, extent, state[0], at, every, plan), False),
+            lambda state: (
+                rebuild(design, rows, wave, extent, state[0], at, every, plan),
+                ~state[1],
+            ),
             (preconditioner, _is_stale(preconditioner, wave.lam, plan)),
         )
 

@@ -28,7 +28,8 @@ def run(data: Data, settings: Settings, options: Options, layout: Layout, output
     weights, unit, good_weights = cleaning.training_weights(
         data.sample_weight, y, settings.class_weight, options, total
     )
-    design, centre, good_X = working_copy(data.X, weights > 0, options.fit_intercept, layout)
+    live = stop_gradient(weights) > 0
+    design, centre, good_X = working_copy(data.X, live, options.fit_intercept, layout)
     good &= total((good_X & good_y & good_offset & good_weights).astype(int), jax.lax.pmin) > 0
     good = jnp.broadcast_to(good, (len(settings.lams), outputs))
     good = good.all(1, keepdims=True) if options.family.coupled else good

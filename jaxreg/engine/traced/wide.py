@@ -82,4 +82,5 @@ def reduction_of(design: Design, penalty: jax.Array) -> Reduction | None:
     weight = column_weights(column_squares(design, jnp.ones(height, design.dtype)), penalty)
     heaviest, kept = jax.lax.top_k(weight[1:], height)
     kept = jnp.concatenate([jnp.zeros(1, kept.dtype), kept[:-1] + 1])
-    return Reduction(design, *steps.reduce(design, None, penalty, kept), heaviest[-1] < jnp.inf)
+    reduced, penalty, space = steps.reduce(design, None, penalty, kept)
+    return Reduction(design, reduced, penalty, space, heaviest[-1] < jnp.inf)
