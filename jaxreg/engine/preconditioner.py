@@ -26,7 +26,7 @@ class Preconditioner(NamedTuple):
 def unbuilt(plan: Plan, width: int, dtype: jnp.dtype) -> Preconditioner:
     groups = (plan.folds, 1 if plan.pooled else plan.outputs)
     vector, number = jnp.zeros((*groups, width), dtype), jnp.zeros(groups, dtype)
-    basis = jnp.zeros((*groups, width, width), dtype) if plan.dense else None
+    basis = jnp.zeros((*groups, width, width), dtype) if plan.dense else vector
     return Preconditioner(
         Spectrum(basis, vector, vector, vector, number, number),
         jnp.zeros((plan.folds, plan.outputs, width), dtype),
@@ -56,13 +56,9 @@ def rebuild(
     curvature = row_curvature(design, rows, lanes.outputs, anchor, plan.family, plan.pooled)
     age = jnp.where(due, 0, old.age)
     if not plan.dense:
-        diagonal = column_squares(design, curvature)
-        diagonal = jnp.where(due[..., None], diagonal, old.spectrum.diagonal)
-        penalty = jnp.broadcast_to(lanes.penalty[:, None], diagonal.shape)
-        data = jnp.maximum(diagonal, T("FL",1.0) * _crowding(design, curvature, diagonal, penalty) * penalty)
-        data = jnp.where(due[..., None], data, old.spectrum.data)
-        spectrum = old.spectrum._replace(data=data, penalty=penalty, diagonal=diagonal)
-        return Preconditioner(spectrum, anchor, age, old.borrowed)
+        spectrum = _diagonal(design, curvature, lanes.penalty[:, None], old.spectrum)
+        new = jax.tree.map(lambda a, b: jnp.where(due.T, a.T, b.T).T, spectrum, old.spectrum)
+        return Preconditioner(new, anchor, age, old.borrowed)
 
     # At the start of a path all Hessians are about multiples of one, so only the largest is built.
     cold = (old.age < 0).all()
@@ -91,6 +87,17 @@ def rebuild(
     first = old.spectrum, due & ~borrows
     spectrum, _ = jax.lax.while_loop(lambda state: state[1].any(), build_next, first)
     return Preconditioner(spectrum, anchor, age, jnp.where(due, borrows | cold & bool(plan.sample), old.borrowed))
+
+
+def _diagonal(design: Design, curvature: jax.Array, penalty: jax.Array, like: Spectrum) -> Spectrum:
+    """The diagonal Hessian of the columns, centred by their curvature."""
+    sums = design.sum_rows(lambda chunk, c: chunk.back(c), curvature, like.lam.size)
+    squares = column_squares(design, curvature)
+    mean = (sums * reciprocal(squares[..., :1])).at[..., 0].set(0)
+    diagonal = jnp.maximum(squares - mean * sums, 1e-4 * squares)
+    penalty = jnp.broadcast_to(penalty, diagonal.shape)
+    data = jnp.maximum(diagonal, T("FL",1.0) * _crowding(design, curvature, diagonal, penalty) * penalty)
+    return like._replace(basis=mean, data=data, penalty=penalty, diagonal=diagonal)
 
 
 def _crowding(

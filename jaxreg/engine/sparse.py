@@ -35,22 +35,28 @@ class Segments(NamedTuple):
         table = jax.lax.optimization_barrier(vectors.T)
         unchecked: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
-        def add(total: jax.Array, values: jax.Array, columns: jax.Array, rows: jax.Array) -> jax.Array:
-            terms = [values[:, j, None] ** power * table.at[columns[:, j]].get(**unchecked) for j in range(values.shape[1])]
+        size, length = self.values.shape
+        while self.used is not None and size * length > _CHUNK and size % 2 == 0:
+            size //= 2
+
+        def add(start: Any, total: jax.Array) -> jax.Array:
+            # A slice per use: one that is used several times would be copied, not fused.
+            def slot(a: jax.Array, j: int) -> jax.Array:
+                return jax.lax.dynamic_slice(a, (start, j), (size, 1), allow_negative_indices=False)
+
+            terms = [
+                slot(self.values, j) ** power * table.at[slot(self.columns, j)[:, 0]].get(**unchecked)
+                for j in range(length)
+            ]
             sums = jax.lax.optimization_barrier(sum(terms[1:], terms[0]))
+            rows = jax.lax.dynamic_slice_in_dim(self.rows, start, size)
             return total.at[rows].add(sums, indices_are_sorted=True, **unchecked)
 
         total = jnp.zeros((height, len(vectors)), vectors.dtype)
-        size = len(self.rows)
-        while self.used is not None and size * self.values.shape[1] > _CHUNK and size % 2 == 0:
-            size //= 2
         if size == len(self.rows):
-            return add(total, *self[:3]).T
-
-        def add_chunk(i: jax.Array, total: jax.Array) -> jax.Array:
-            return add(total, *(jax.lax.dynamic_slice_in_dim(a, i * size, size) for a in self[:3]))
-
-        return jax.lax.fori_loop(0, (self.used + size - 1) // size, add_chunk, total).T
+            return add(0, total).T
+        chunks = (self.used + size - 1) // size
+        return jax.lax.fori_loop(0, chunks, lambda i, t: add(i.astype(int) * size, t), total).T
 
 
 def segment_length(entries: int, rows: int) -> int:

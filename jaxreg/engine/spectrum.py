@@ -11,8 +11,8 @@ from jaxreg.engine.cholesky import inverse_cholesky, shifted
 class Spectrum(NamedTuple):
     """(H + λP)⁻¹ = Bᵀ·diag(1 / (data + λ·penalty))·B. Leading axes are (folds, outputs or 1)."""
 
-    basis: jax.Array | None
-    """B; None stands for the identity."""
+    basis: jax.Array
+    """B. Where H is only a diagonal, the column means that B takes off by way of the intercept."""
     data: jax.Array
     penalty: jax.Array
     diagonal: jax.Array
@@ -22,6 +22,10 @@ class Spectrum(NamedTuple):
     inflation: jax.Array
     """The largest variance inflation factor of H + λP: how much rounding errors grow."""
 
+    @property
+    def dense(self) -> bool:
+        return self.basis.ndim > self.data.ndim
+
     def filters(self, lam: jax.Array) -> jax.Array:
         """1 / (data + λ·penalty), as (folds, λ, outputs, width); 0 for an empty direction."""
         scale = self.data[:, None] + lam[:, :, None] * self.penalty[:, None]
@@ -29,18 +33,19 @@ class Spectrum(NamedTuple):
 
     def enter(self, g: jax.Array) -> jax.Array:
         """B·g, for g (folds, λ, outputs, width)."""
-        return self._product(g, 3)
+        return self._product(g, 3) if self.dense else g - self.basis[:, None] * g[..., :1]
 
     def leave(self, c: jax.Array) -> jax.Array:
         """Bᵀ·c."""
-        return self._product(c, 2)
+        if self.dense:
+            return self._product(c, 2)
+        shift = (self.basis[:, None] * c).sum(-1, keepdims=True)
+        return c - jnp.where(jnp.arange(c.shape[-1]) == 0, shift, 0)
 
     def solve(self, g: jax.Array, lam: jax.Array) -> jax.Array:
         return self.leave(self.enter(g) * self.filters(lam))
 
     def _product(self, vectors: jax.Array, axis: int) -> jax.Array:
-        if self.basis is None:
-            return vectors
         # Spelled out: `einsum` may put the basis on the left, where XLA transposes it every time.
         vectors = vectors.swapaxes(1, 2)
         grouped = vectors.reshape(*self.basis.shape[:2], -1, vectors.shape[-1])

@@ -130,8 +130,9 @@ def judge(
     rate = jnp.where(plan.faithful & (rate > 0), jnp.clip(10 * rate, 0.1, 1), 1)
     estimate = T("SF",5.0) * decrement * rate
     diagonal = preconditioner.spectrum.diagonal[:, None]
-    least = jnp.maximum(ridge, jnp.where(goal.extent > 0, 1e-8, 1e-3) * diagonal)
-    bound = lane_sum(family, heading.gradient**2 * reciprocal(least)) / 2
+    gradient = heading.gradient if plan.dense else preconditioner.spectrum.enter(heading.gradient)
+    least = jnp.maximum(ridge, jnp.where(goal.extent > 0, 1e-8, 1e-3 if plan.dense else 0.3) * diagonal)
+    bound = lane_sum(family, gradient**2 * reciprocal(least)) / 2
     if plan.faithful:
         settled = _lane_max(plan, reach) <= 10 * _SETTLED
         bound = jnp.fmin(jnp.where(settled, estimate * doubt, jnp.inf), bound / _BOUND_SLACK)

@@ -142,7 +142,7 @@ class Workspace:
         X = scipy.sparse.csr_array(X).astype(self.dtype, copy=False)
 
         # Only a column that is mostly filled can have a mean far above its spread.
-        filled = np.flatnonzero(4 * counts > np.count_nonzero(self.problem.weights))
+        filled = np.flatnonzero(2 * counts > np.count_nonzero(self.problem.weights))
         centre = np.zeros(X.shape[1], self.dtype)
         centre[filled] = self._median(X[self._sample][:, filled].toarray())
         ones = scipy.sparse.csr_array(np.ones((rows, 1), self.dtype))
