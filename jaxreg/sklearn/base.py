@@ -44,7 +44,7 @@ class LinearEstimator(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments untouched, as `clone` requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _read(self, X: Any, y: Any, **rules: bool) -> tuple[Any, np.ndarray]:
         return validate_data(self, X, y, **_ARRAYS, **rules)

@@ -51,7 +51,7 @@ def predictions(job: Job, lams: np.ndarray) -> np.ndarray:
     held_out = y - np.where(weights[:, None, None] > 0, np.copysign(sizes, residuals), residuals)
     noise = _ROUNDING * abs(y).max(0)
     for row in np.flatnonzero(((abs(residuals) < noise) & (sizes > 100 * noise)).any((1, 2))):
-        held_out[row] = predict(_without(weights, row), X[[row]])[0]
+        held_out[row] = predict(_without(weights, int(row)), X[[row]])[0]
     return held_out
 
 

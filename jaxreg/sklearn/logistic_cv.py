@@ -128,7 +128,7 @@ class LogisticRegressionCV(Searching, LinearClassifier):
         else:
             values["coefs_paths_"] = coefs[:, None]
             values.update(scores_=scores[:, None], n_iter_=iterations[:, None])
-        vars(self).update(values)
+        self.__dict__.update(values)
 
 
 def _inverse(values: Any) -> Any:
