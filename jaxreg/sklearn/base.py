@@ -50,6 +50,7 @@ class LinearEstimator(BaseEstimator):
         return validate_data(self, X, y, **_ARRAYS, **rules)
 
     def _job(self, X: Any, y: np.ndarray, family: str, sample_weight: Any) -> job.Job:
+        self.solver_ = "jaxreg"
         # scikit-learn's `tol` and `max_iter` are tuned to its solvers, and here would only
         # spoil the fit.
         options = {
