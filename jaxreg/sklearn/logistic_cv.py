@@ -1,9 +1,10 @@
 """`LogisticRegressionCV`."""
 
 import numbers
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.metadata_routing import UNUSED
 
 from jaxreg.api.inputs import read_sample_weight
 from jaxreg.api.options import check_choice, check_flag, read_lams
@@ -27,6 +28,8 @@ class LogisticRegressionCV(Searching, LinearClassifier):
     refit: bool
     use_legacy_attributes: bool
     _default_scoring = "accuracy" if RELEASE < (1, 11) else "neg_log_loss"
+    # `score` only forwards weights, so routing must refuse those that the scorer does not ask for.
+    __metadata_request__score: ClassVar = {"sample_weight": UNUSED}
 
     def __init__(
         self,

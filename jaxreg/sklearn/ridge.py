@@ -94,11 +94,9 @@ class RidgeCV(Searching, LinearRegressor):
             if getattr(self, name) and self.cv is not None:
                 raise ValueError(f"{name}=True needs leave-one-out, so cv=None; got cv={self.cv}")
         X, y = self._read_targets(X, y)
-        # Signed leave-one-out predictions rest on residuals that float32 would round away.
-        signed = self.cv is None and self.scoring is not None
-        job = self._job(
-            X.astype(np.float64, copy=False) if signed else X, y, "linear", sample_weight
-        )
+        # Like scikit-learn, leave one out in float64: its residuals can be far smaller than y.
+        working = X.astype(np.float64, copy=False) if self.cv is None else X
+        job = self._job(working, y, "linear", sample_weight)
         weights = None if sample_weight is None else job.dataset.sample_weight
 
         if self.cv is None:

@@ -9,6 +9,7 @@ import sklearn
 from sklearn import exceptions, linear_model
 from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -63,6 +64,14 @@ def test_groups_are_routed_to_the_splitter(kind):
         routed = make_pipeline(kind(cv=GroupKFold())).fit(X, y, groups=groups)[-1]
     scores = "scores_" if is_classifier(routed) else "best_score_"
     np.testing.assert_equal(getattr(routed, scores), getattr(listed, scores))
+
+
+def test_routing_refuses_weights_that_the_scorer_would_drop():
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = get_scorer("accuracy").set_score_request(sample_weight=False)
+        fitted = LogisticRegressionCV(scoring=scorer).fit(X, y)
+        with pytest.raises(TypeError, match="not routed"):
+            fitted.score(X, y, sample_weight=np.ones(len(y)))
 
 
 def test_frames_keep_their_names():
