@@ -10,8 +10,7 @@ import jax
 import numpy as np
 
 from jaxreg.api.arrays import read_numbers, refuse_negative
-
-METHODS = ("auto", "lbfgs", "bfgs")
+from jaxreg.engine.plan import METHODS
 
 
 def read_lams(lams: Any, name: str) -> np.ndarray:

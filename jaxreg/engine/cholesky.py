@@ -32,7 +32,9 @@ def inverse_cholesky(a: jax.Array) -> jax.Array:
         start, block = k * step, place // step
         rows = jax.lax.dynamic_slice_in_dim(work, start, step)
         pivot = _direct(jax.lax.dynamic_slice_in_dim(rows, start, step, 1))
-        rows = pivot @ jax.lax.dynamic_update_slice_in_dim(rows, jnp.eye(step, dtype=a.dtype), start, 1)
+        rows = pivot @ jax.lax.dynamic_update_slice_in_dim(
+            rows, jnp.eye(step, dtype=a.dtype), start, 1
+        )
         below = jax.lax.optimization_barrier(jnp.where(block > k, rows, 0).T)
         work = jnp.where((block[:, None] > k) & (block == k), 0, work) - below @ rows
         return jax.lax.dynamic_update_slice_in_dim(work, jnp.where(block > k, 0, rows), start, 0)

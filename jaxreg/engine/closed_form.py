@@ -63,13 +63,17 @@ def _solve_task(
         for outputs in blocks(problem.outputs, targets):
             projection = ridge.project(design, space.rows(weights, outputs), spectrum)
             if scorer and task.fold is not None:
-                growth = scorer.score_ridge(part, task.fold, rows, outputs, weights, spectrum, projection)
+                growth = scorer.score_ridge(
+                    part, task.fold, rows, outputs, weights, spectrum, projection
+                )
                 doubt[rows] |= ~(growth * np.sqrt(inflation) <= most_growth)[:, None]
             status = Status.CONVERGED if inflation <= 1e5 * most_growth else Status.STALLED
             part.record(outcome.status[number], rows, outputs, np.full((len(rows), 1), status))
             if task.keep:
                 for some in blocks(len(rows), even_block(len(rows), room // targets)):
-                    u, cost, unsure = _refined(part, rows[some], outputs, weights, spectrum, projection, penalty)
+                    u, cost, unsure = _refined(
+                        part, rows[some], outputs, weights, spectrum, projection, penalty
+                    )
                     doubt[np.ix_(rows[some], outputs)] |= unsure
                     cost = cost * (space.unit / host_weights.sum())
                     part.record(outcome.cost[number], rows[some], outputs, cost)

@@ -73,7 +73,9 @@ def column_variances(design: Design, weights: jax.Array) -> jax.Array:
 
 def column_squares(design: Design, weights: jax.Array) -> jax.Array:
     """Σ w·a² down each column of an unrotated design."""
-    return design.sum_rows(lambda chunk, w: chunk.squared().back(w), weights, weights[..., 0].size + design.width)
+    return design.sum_rows(
+        lambda chunk, w: chunk.squared().back(w), weights, weights[..., 0].size + design.width
+    )
 
 
 def column_extents(design: Design, live: jax.Array) -> jax.Array:
@@ -85,4 +87,6 @@ def column_extents(design: Design, live: jax.Array) -> jax.Array:
     def largest(chunk: Design, live: jax.Array) -> jax.Array:
         return jnp.where(live[:, None], jnp.abs(chunk.dense()), 0).max(0)
 
-    return design.total(design.in_dense_chunks().fold_rows(largest, live, jnp.maximum), jax.lax.pmax)
+    return design.total(
+        design.in_dense_chunks().fold_rows(largest, live, jnp.maximum), jax.lax.pmax
+    )

@@ -50,6 +50,8 @@ def direction(pair: Pair, g: jax.Array, pg: jax.Array, dot: Dot) -> Direction:
     slope = dot(pair.s, g)
     along = rho * slope
     g, pg = g - along * pair.y, pg - along * pair.py
-    scale = jnp.where(rho > 0, jnp.clip(pair.curvature * reciprocal(dot(pair.y, pair.py)), 1e-4, 1e4), 1)
+    scale = jnp.where(
+        rho > 0, jnp.clip(pair.curvature * reciprocal(dot(pair.y, pair.py)), 1e-4, 1e4), 1
+    )
     step = (scale * rho * dot(pair.y, pg) - along) * pair.s - scale * pg
     return Direction(step, g, (along * slope + jnp.maximum(scale, 1) * jnp.abs(dot(g, pg))) / 2)

@@ -58,6 +58,7 @@ def descend(
         cost, g = evaluate(design, rows, lanes, old.u + s, family)
         accepted, length = _review(old, cost, dot(old.g, s), dot(g, s))
         accepted &= running
+        backtracking = ~accepted & ~(cost <= 1.001 * old.cost)
         u, cost, g = _choose(accepted, (old.u + s, cost, g), (old.u, old.cost, old.g))
 
         wanting = (running & old.watch.wanting)[..., 0]
@@ -76,7 +77,7 @@ def descend(
         rebuilt = wanting.any((1, 2) if plan.pooled else 1, keepdims=True)[..., None]
         pair = pair._replace(curvature=jnp.where(rebuilt, 0, pair.curvature))
         heading = direction(pair, g, pg, dot)
-        watch = judge(old.watch, goal, lanes, preconditioner, u, cost, heading, plan)
+        watch = judge(old.watch, goal, lanes, preconditioner, u, cost, heading, backtracking, plan)
         busy = (watch.status == RUNNING).any((1, 3))
         busy = busy.any(1, keepdims=True) if plan.pooled else busy
         preconditioner = preconditioner._replace(age=preconditioner.age + busy)

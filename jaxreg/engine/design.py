@@ -39,8 +39,6 @@ class Rows(NamedTuple):
     """(outputs, rows) numbers, or (rows,) class indices, which never expand beyond a chunk."""
     offset: jax.Array | None
     """(outputs or 1, rows)."""
-    leverage: Any = None
-    """(rows,): a rough measure of how unusual each row is, for sampling Hessians."""
 
     def y(self, outputs: jax.Array) -> jax.Array:
         """Targets (outputs, rows), given the class index that each output stands for."""
@@ -85,7 +83,11 @@ class Design:
         lanes = u.reshape(-1, u.shape[-1])
         if self.rotation is not None:
             lanes = lanes @ self.rotation.T
-        z = self.matrix.times(lanes) if self.sparse else jnp.inner(lanes, self.matrix)
+        z = (
+            self.matrix.times(lanes)
+            if self.sparse
+            else jnp.inner(_widened(lanes), self.matrix)[: len(lanes)]
+        )
         return z.reshape(*u.shape[:-1], -1)
 
     def back(self, r: jax.Array) -> jax.Array:
@@ -110,7 +112,9 @@ class Design:
         return dataclasses.replace(self, index=index, used=index.size if used is None else used)
 
     def in_dense_chunks(self) -> "Design":
-        return self.take(jnp.arange(self.height, dtype=jnp.int32), self.used) if self.sparse else self
+        return (
+            self.take(jnp.arange(self.height, dtype=jnp.int32), self.used) if self.sparse else self
+        )
 
     def chunk(self, start: Any, size: int) -> "Design":
         if self.index is None:
@@ -188,6 +192,11 @@ class Design:
         units = jnp.arange(size + -size % step).reshape(-1, step)
         blocks = jax.lax.map(lambda j: operator(jax.nn.one_hot(j, size, dtype=self.dtype)), units)
         return blocks.reshape(-1, size)[:size]
+
+
+def _widened(lanes: jax.Array) -> jax.Array:
+    """XLA's CPU product with a single row runs on one core, and takes longer than with two."""
+    return lanes if len(lanes) > 1 else jax.lax.optimization_barrier(jnp.vstack([lanes, lanes]))
 
 
 def pick(per_row: Any, index: jax.Array) -> Any:

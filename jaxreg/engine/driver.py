@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ from jaxreg.engine.closed_form import BAND, solve_closed_form
 from jaxreg.engine.columns import Penalty, column_variances
 from jaxreg.engine.design import Design
 from jaxreg.engine.iterative import solve_iteratively
-from jaxreg.engine.plan import LARGEST_FACTOR, T
+from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
@@ -84,16 +84,22 @@ class Engine:
                 direct = self._is_direct(attempt.view.design, level.thorough or one_out)
                 solver = solve_closed_form if direct else solve_iteratively
                 for number, doubt in solver(attempt, outcome, scorer, advance).items():
-                    doubt = doubt if doubt.shape == attempt.lams.shape else doubt.any(1, keepdims=True)
+                    doubt = (
+                        doubt if doubt.shape == attempt.lams.shape else doubt.any(1, keepdims=True)
+                    )
                     left = pending[number, attempt.positions]
-                    pending[number, attempt.positions] = np.where(attempt.wanted, left & doubt, left)
+                    pending[number, attempt.positions] = np.where(
+                        attempt.wanted, left & doubt, left
+                    )
             if not pending.any():
                 break
         return outcome
 
     def _is_direct(self, design: Design, needed: bool) -> bool:
         most = _LARGEST_SPARSE_FACTOR if design.sparse and not needed else LARGEST_FACTOR + 64
-        return self.problem.family.quadratic and self.problem.method == "auto" and design.width <= most
+        return (
+            self.problem.family.quadratic and self.problem.method == "auto" and design.width <= most
+        )
 
     def _levels(self, one_out: bool) -> Iterator[Level]:
         """Ways to solve, from the fastest to the most careful."""
@@ -101,19 +107,23 @@ class Engine:
         rows, columns = problem.X.shape
         reduce = self._wide
         if self._sparse and not one_out:
-            reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else T("KR",256))
+            reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
         if reduce:
             yield Level(np.float64, reduced=True)
             yield from self._careful_levels(True, one_out)
         else:
-            if problem.dtype == np.float32 and problem.tol >= 1e-7:
+            if (
+                problem.dtype == np.float32
+                and problem.tol >= 1e-7
+                and _squares_fit_float32(problem.X)
+            ):
                 yield Level(np.float32)
             yield Level(np.float64)
             if self._wide:
                 yield Level(np.float64, reduced=True, thorough=True)
         if min(rows, columns) * columns <= LARGEST_FACTOR**2 // 2:
             yield from self._careful_levels(False, one_out)
-        else:
+        elif columns < LARGEST_FACTOR or reduce:
             yield Level(np.float64, thorough=True)
 
     def _careful_levels(self, reduced: bool, one_out: bool) -> Iterator[Level]:
@@ -155,12 +165,29 @@ class Engine:
                 yield attempt(view_at(middle), wanted & band)
 
 
+def _squares_fit_float32(X: Any) -> bool:
+    """Judged from a few rows. An overflow shows in the results, but an underflow may not."""
+    if isinstance(X, jax.Array):
+        return True
+    few = X.data if scipy.sparse.issparse(X) else X
+    sizes = np.abs(few[:: max(len(few) // 32, 1)])
+    sizes = sizes if sizes.ndim == 1 else sizes.max(0)
+    return not ((sizes > 0) & (sizes < 1e-12)).any()
+
+
 def _attempt(
-    tasks: dict[int, Task], lams: np.ndarray, level: Level, last: bool, view: View, wanted: np.ndarray
+    tasks: dict[int, Task],
+    lams: np.ndarray,
+    level: Level,
+    last: bool,
+    view: View,
+    wanted: np.ndarray,
 ) -> Attempt:
     positions = np.flatnonzero(wanted.any(1))
     filled = np.where(wanted, lams, lams[wanted][0])[positions]
-    return Attempt(view, tasks, positions, filled, wanted[positions], level.thorough, last, level.limit)
+    return Attempt(
+        view, tasks, positions, filled, wanted[positions], level.thorough, last, level.limit
+    )
 
 
 @on_shards()

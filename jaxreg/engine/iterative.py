@@ -7,29 +7,45 @@ import numpy as np
 
 from jaxreg.engine.descent import Descent
 from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
-from jaxreg.engine.plan import Plan, plan_for
+from jaxreg.engine.plan import LARGEST_FACTOR, Plan, plan_for
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
 from jaxreg.engine.waves import schedule, start_weights, stride_for
 from jaxreg.solvers.solution import Status
 
 _MOST_INFLATION = 1e9
 """Beyond this the cost is still right, but how dependent columns share a slope is not."""
-_DIAGONAL_STEPS = 200
-"""How long to try diagonal Hessians where full ones are possible."""
+
+
+class _DiagonalTooWeak(Exception):
+    """A wave has spent more on steps than full Hessians would have cost."""
 
 
 def solve_iteratively(
     attempt: Attempt, outcome: Outcome, scorer: Scorer | None, advance: Callable[[float], None]
 ) -> dict[int, np.ndarray]:
     """Record the attempt's fits. Returns, per task, the λ that a more careful attempt may mend."""
+    problem = attempt.view.space.problem
+    job = problem.family, problem.method, len(attempt.tasks), len(attempt.lams), problem.outputs
+    try:
+        plan = plan_for(attempt.view.design, *job, care=2 * attempt.thorough)
+        return _solve(attempt, outcome, scorer, advance, plan)
+    except _DiagonalTooWeak:
+        return _solve(
+            attempt, outcome, scorer, advance, plan_for(attempt.view.design, *job, care=1)
+        )
+
+
+def _solve(
+    attempt: Attempt,
+    outcome: Outcome,
+    scorer: Scorer | None,
+    advance: Callable[[float], None],
+    plan: Plan,
+) -> dict[int, np.ndarray]:
     view, count = attempt.view, len(attempt.lams)
     space, problem = view.space, view.space.problem
     numbers = list(attempt.tasks)
-    plan = plan_for(view.design, problem.family, problem.method, len(numbers), count, problem.outputs, attempt.thorough)
     limits = limits_for(plan, problem.tol, problem.max_iter, count)
-    if not (plan.dense or attempt.last):
-        limits = limits._replace(max_iter=min(limits.max_iter, _DIAGONAL_STEPS))
-
     doubts = {}
     every_lam, every_output = np.arange(count), np.arange(problem.outputs)
     for block in blocks(len(numbers), plan.folds):
@@ -40,8 +56,10 @@ def solve_iteratively(
             _solve_block(attempt, placed, outputs, limits, plan, advance)
             for outputs in blocks(problem.outputs, plan.outputs)
         ]
-        fits, missing = parts[0] if len(parts) == 1 else jax.tree.map(
-            lambda *a: np.concatenate(a, 2)[:, :, : problem.outputs], *parts
+        fits, missing = (
+            parts[0]
+            if len(parts) == 1
+            else jax.tree.map(lambda *a: np.concatenate(a, 2)[:, :, : problem.outputs], *parts)
         )
         if scorer and any(task.fold is not None for task in tasks):
             scorer.score_fits(attempt, [task.fold for task in tasks], fits.u)
@@ -77,14 +95,17 @@ def _solve_block(
     design, space = attempt.view.design, attempt.view.space
     lams = attempt.lams / space.unit
     lams = lams if lams.shape[1] == 1 else lams[:, outputs]
-    working = np.minimum(np.broadcast_to(lams, (len(lams), len(outputs))), np.finfo(design.dtype).max)
-    limits = Limits(*np.array(limits[:2], design.dtype), np.int32(limits.max_iter))
+    working = np.minimum(
+        np.broadcast_to(lams, (len(lams), len(outputs))), np.finfo(design.dtype).max
+    )
+    on_trial = not plan.dense and design.width <= LARGEST_FACTOR and plan.patience < limits.max_iter
+    steps = np.int32(plan.patience if on_trial else min(limits.max_iter, 1 << 30))
+    limits = Limits(*np.array(limits[:2], design.dtype), steps)
 
     rows = space.rows(weights, outputs)
-    leverage, block, preconditioner = begin(
+    block, preconditioner = begin(
         design, rows, attempt.view.penalty, space.classes(outputs), plan=plan
     )
-    rows = rows._replace(leverage=leverage)
     waves = schedule(len(lams), plan.width, stride_for(lams[:, 0], plan.width))
     mixes = start_weights(lams[waves.members, 0], lams[waves.neighbours, 0], limits.aim)
     path = None
@@ -98,6 +119,8 @@ def _solve_block(
             design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
         fits = Descent(*map(np.asarray, fits))
+        if on_trial and (fits.status == Status.MAX_ITER).any():
+            raise _DiagonalTooWeak
         if path is None:
             path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))
         for whole, part in zip(path, fits, strict=True):

@@ -69,6 +69,8 @@ def row_curvature(
 
     def part(chunk: Design, rows: Rows) -> jax.Array:
         curvature = family.curvature(margins(chunk, rows, u), rows.y(outputs))
+        # Where every margin is saturated, this floor still gives a direction to search along.
+        curvature = jnp.maximum(curvature, 1e-22)
         return rows.weights[:, None] * (curvature.mean(1, keepdims=True) if pooled else curvature)
 
     return design.map_rows(part, rows, u.size // u.shape[-1])

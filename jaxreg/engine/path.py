@@ -34,7 +34,8 @@ class Block(NamedTuple):
     zero_cost: jax.Array
     missing: jax.Array
     """Lanes in which a class has no training rows."""
-    intercept: jax.Array
+    filled: jax.Array
+    """The columns that are not all zero."""
 
 
 def default_tol(dtype: Any) -> float:
@@ -47,11 +48,11 @@ def limits_for(plan: Plan, tol: Any, max_iter: Any, lams: int) -> Limits:
     return Limits(tol, tol * (1e-6 if cheap else 1), 2000 if max_iter is None else max_iter)
 
 
-@on_shards(per_row_results=1)
+@on_shards()
 def begin(
     design: Design, rows: Rows, penalty: Penalty, outputs: jax.Array, *, plan: Plan
-) -> tuple[Any, Block, Preconditioner]:
-    """The rows' leverage (if the plan samples them), the block, and an empty preconditioner."""
+) -> tuple[Block, Preconditioner]:
+    """The block, and an empty preconditioner."""
     family = plan.family
 
     def totals(_: Design, rows: Rows) -> list[jax.Array]:
@@ -67,11 +68,10 @@ def begin(
     if family.coupled:
         missing = missing.any(2, keepdims=True)
     weights = rows.weights.sum(0)
-    extent = column_extents(design, weights > 0).at[0].set(0)
+    extent = column_extents(design, weights > 0)
     penalties = fold_penalties(design, rows.weights, penalty)
-    leverage = None
-    block = Block(outputs, penalties, extent, null, zero_cost, missing, penalty.intercept)
-    return leverage, block, unbuilt(plan, design.width, design.dtype)
+    block = Block(outputs, penalties, extent.at[0].set(0), null, zero_cost, missing, extent > 0)
+    return block, unbuilt(plan, design.width, design.dtype)
 
 
 @on_shards(donate=True)
@@ -93,11 +93,12 @@ def solve_wave(
     goal = Goal(*limits, block.extent, block.zero_cost, skip)
     taken = 0
     if plan.method != "auto":
-        start, taken, preconditioner = run_stock(design, rows, lanes, goal, start, preconditioner, plan)
+        start, taken, preconditioner = run_stock(
+            design, rows, lanes, goal, start, preconditioner, plan
+        )
         goal = goal._replace(max_iter=goal.max_iter - taken)
     result, preconditioner = descend(design, rows, lanes, goal, start, preconditioner, plan)
     # Rounding in a rotated basis must not give an empty column a slope.
-    filled = (block.extent > 0) | (jnp.arange(design.width) == 0) & block.intercept
-    result = result._replace(u=jnp.where(filled, result.u, 0))
+    result = result._replace(u=jnp.where(block.filled, result.u, 0))
     status = jnp.where(block.missing, jnp.int32(Status.NO_OPTIMUM), result.status)
     return result._replace(status=status, iterations=result.iterations + taken), preconditioner

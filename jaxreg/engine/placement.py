@@ -43,7 +43,9 @@ class Placement:
         self.share = -(-rows // self.devices)
         self.height = bucket(self.share, least=64)
 
-    def put(self, shape: tuple[int, ...], axis: int, make: Callable[[int], np.ndarray]) -> jax.Array:
+    def put(
+        self, shape: tuple[int, ...], axis: int, make: Callable[[int], np.ndarray]
+    ) -> jax.Array:
         """Join along `axis` (0 or -1) what `make` gives for each device, all of this `shape`."""
         mesh, axes = self.layout.mesh, self.layout.axes
         if not axes:
@@ -86,9 +88,8 @@ class Placement:
         owners = [rows // self.share for rows in subsets]
         used = max(np.bincount(owner, minlength=1).max() for owner in owners)
         # A fixed share of `height`, so that growing data compiles no more often for it.
-        slots = self.height
-        while slots > 8 and slots % 2 == 0 and used <= 0.45 * self.share * slots / self.height:
-            slots //= 2
+        parts = 64 if self.height > 2048 else 16
+        slots = min(self.height // parts * (int(1.01 * parts * used / self.share) + 1), self.height)
         index = np.full((self.devices, len(subsets), slots), self.height, np.int32)
         places = []
         for i, (rows, owner) in enumerate(zip(subsets, owners, strict=True)):

@@ -4,8 +4,8 @@ Choices compare estimated seconds. The rates were measured on two x86 cores; onl
 matter, and a wrong guess costs time, never accuracy.
 """
 
+import dataclasses
 import functools
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +25,7 @@ _STEP = 40e-6
 """The fixed cost of a step or a factorisation."""
 LARGEST_FACTOR = 8192
 """The side of the largest matrix that is ever factorised."""
-T=lambda k,d: type(d)(os.environ.get(k,d))
+METHODS = ("auto", "lbfgs", "bfgs")
 
 
 class Plan(NamedTuple):
@@ -37,7 +37,6 @@ class Plan(NamedTuple):
     width: int
     """λ values in a wave."""
     outputs: int
-    stride: int
     dense: bool
     """Whether Hessians are full matrices or diagonals."""
     pooled: bool
@@ -47,7 +46,7 @@ class Plan(NamedTuple):
     sample: int
     """Rows a device draws for a Hessian; 0 for all."""
     patience: int
-    """Steps after which a new Hessian would have paid for itself."""
+    """Steps after which new full Hessians would have paid for themselves."""
     step_seconds: float
 
     @property
@@ -67,7 +66,7 @@ def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] 
         block_bytes = block_bytes or memory["bytes_limit"] // 8
         return Layout(block_bytes, block_bytes // 64, mesh, axes)
     block_bytes = block_bytes or 1 << 28
-    return Layout(block_bytes, min(block_bytes // 64, 1 << T("CH",19)), mesh, axes)
+    return Layout(block_bytes, min(block_bytes // 64, 1 << 19), mesh, axes)
 
 
 def even_block(count: int, most: int) -> int:
@@ -75,77 +74,115 @@ def even_block(count: int, most: int) -> int:
     return -(-count // -(-count // max(most, 1)))
 
 
+@dataclasses.dataclass(frozen=True)
+class _Shape:
+    """One device's share of the design, and the estimated seconds of the work on it."""
+
+    m: int
+    n: int
+    entries: int
+    sparse: bool
+    itemsize: int
+
+    @property
+    def reading(self) -> float:
+        """A step's cost whatever its lanes."""
+        per_entry = self.itemsize + 4 if self.sparse else 2 * self.itemsize
+        return _STEP + self.entries * per_entry * _BYTE
+
+    @property
+    def lane(self) -> float:
+        """What each lane adds to a step."""
+        products = self.entries * (2 * _SPARSE_ENTRY if self.sparse else 4 * _FLOP)
+        return (products + (self.m + 4 * self.n) * _MARGIN) * self.itemsize
+
+    @property
+    def gram_row(self) -> float:
+        return 1.5 * self.n**2 * self.itemsize * _FLOP
+
+    @property
+    def factor(self) -> float:
+        return 2 * _STEP + self.n**3 * self.itemsize * _FACTOR
+
+    @property
+    def rotation(self) -> float:
+        return 4 * self.factor + self.n**2 * 60e-9
+
+    def sample(self) -> int:
+        """Enough rows for a fair Hessian, and more while they cost less than a lane's step."""
+        rows = int(max(2.2 * self.n, self.lane / self.gram_row, 1024)) // 128 * 128
+        return 0 if self.sparse or 2 * rows > self.m else rows
+
+    def build(self, sample: int) -> float:
+        """A new full Hessian, factorised."""
+        gram = self.n * self.lane if self.sparse else (sample or self.m) * self.gram_row
+        return gram + self.factor + self.m * 10e-9
+
+
 def plan_for(
-    design: Design, family: Family, method: str, folds: int, lams: int, outputs: int, thorough: bool = False
+    design: Design, family: Family, method: str, folds: int, lams: int, outputs: int, care: int = 0
 ) -> Plan:
-    """`thorough` asks for full Hessians from all rows, whatever they cost."""
-    layout, devices = design.layout, design.layout.devices
-    shape = design.height // devices, design.width, design.matrix.size // devices
-    job = folds, 1 << (max(lams, 1).bit_length() - 1), outputs
-    return _plan(family, method, *shape, design.sparse, design.dtype.itemsize, layout[:2], *job, thorough)
+    """`care` of 1 asks for full Hessians whatever they cost, and 2 for ones from all rows."""
+    devices, itemsize = design.layout.devices, design.dtype.itemsize
+    height, entries = design.height // devices, design.matrix.size // devices
+    shape = _Shape(height, design.width, entries, design.sparse, itemsize)
+    room = design.layout.block_bytes // itemsize
+    # Rounded, so that grids of similar length share compiled code.
+    return _plan(shape, room, family, method, folds, 1 << (lams.bit_length() - 1), outputs, care)
 
 
 @functools.lru_cache(maxsize=256)
 def _plan(
+    shape: _Shape,
+    room: int,
     family: Family,
     method: str,
-    m: int,
-    n: int,
-    entries: int,
-    sparse: bool,
-    size: int,
-    limits: tuple[int, int],
     folds: int,
     lams: int,
     outputs: int,
-    thorough: bool,
+    care: int,
 ) -> Plan:
-    block_bytes, chunk_size = limits
-    room = block_bytes // size
-    lane_seconds = entries * size * (2 * _SPARSE_ENTRY if sparse else 4 * _FLOP)
-    lane_seconds += (m + 4 * n) * size * _MARGIN
-    pass_seconds = _STEP + entries * (size + 4 if sparse else 2 * size) * _BYTE
-
-    fill = entries / (m * n) if sparse else 1
-    # At least enough rows for a fair estimate, and more while they cost less than a few steps.
-    affordable = T("SM",0.6) * lane_seconds / (1.5 * n**2 * size * _FLOP)
-    sample = int(max(T("S",2.6) * n, affordable, 1024)) // 128 * 128
-    sample = 0 if thorough or sparse or 2 * sample > m else sample
-    gram_seconds = n * lane_seconds if sparse else 1.5 * (sample or m) * n**2 * size * _FLOP
-    factor_seconds = 2 * _STEP + n**3 * size * _FACTOR
-    build_seconds = gram_seconds + factor_seconds + m * 10e-9
+    """`room` is how many numbers a block may hold."""
+    m, n = shape.m, shape.n
+    sample = 0 if care > 1 else shape.sample()
     sharing = lams * (outputs if family.quadratic else 1)
-    budget = T("DB",25) * sharing**0.75 * (lane_seconds + pass_seconds / (folds * outputs))
-    dense = n <= LARGEST_FACTOR and (thorough or build_seconds < max(budget, 2e-3))
+    worth = 25 * sharing**0.75 * (shape.lane + shape.reading / (folds * outputs))
+    dense = n <= LARGEST_FACTOR and (care > 0 or shape.build(sample) < max(worth, 2e-3))
 
-    # Per (fold, output): its curvature on every row, its Hessian, and its lanes' state.
+    # A group is the lanes that share a Hessian, which comes with a curvature for every row.
     group_size = m + dense * n**2
-    pooled = family.quadratic or (family.coupled and outputs > 1 and outputs * group_size > room)
-    lane_size = 16 * n + 4 * m * sparse
-    if method != "auto":
-        # Each lane gets its own margins and basis, and for BFGS its own inverse Hessian.
-        unknowns = n * (outputs if family.coupled else 1)
-        lane_size += 32 * n + 4 * m + dense * n**2 + (method == "bfgs") * 4 * n * unknowns
-        if method == "bfgs" and unknowns > LARGEST_FACTOR:
-            raise ValueError(
-                f"method='bfgs' keeps a square matrix of a fit's {unknowns:,} coefficients, and "
-                f"takes at most {LARGEST_FACTOR:,}; use 'auto' or 'lbfgs'"
-            )
+    pooled = family.quadratic or (family.coupled and outputs * group_size > room)
+    lane_size = (
+        16 * n
+        + 4 * m * shape.sparse
+        + _stock_size(shape, method, dense, outputs if family.coupled else 1)
+    )
     if not family.coupled:
         outputs = even_block(outputs, room // (lane_size + (m if pooled else group_size)))
-    folds = even_block(folds, min(32, room // (outputs * lane_size + (1 if pooled else outputs) * group_size)))
+    hessians = 1 if pooled else outputs
+    folds = even_block(folds, min(32, room // (outputs * lane_size + hessians * group_size)))
 
-    # Enough lanes to hide the cost of reading X, but few enough waves apart to start well.
-    wanted = 1 if sparse else max(T("WL",4.0) * pass_seconds / lane_seconds, 24)
-    width = min(wanted / (folds * outputs), lams // 4, room // (folds * outputs * lane_size), 16)
-    width = T("W",max(round(width), 1))
+    # Enough lanes to hide the cost of reading X, in waves narrow enough to start well.
+    lanes = 1 if shape.sparse else max(3 * shape.reading / shape.lane, 18)
+    width = max(round(min(min(lanes, room // lane_size) / (folds * outputs), lams // 4, 16)), 1)
 
-    groups = folds * (1 if pooled else outputs)
-    step_seconds = pass_seconds + folds * width * outputs * lane_seconds
-    step_seconds += dense * groups * 2 * n**2 * size * _BYTE
-    rotation_seconds = 4 * factor_seconds + n**2 * 60e-9
-    exact = dense and lams > 1 and (family.quadratic or groups * rotation_seconds < T("EX",0.5) * step_seconds)
-    patience = max(round(T("P",1.0) * groups * build_seconds / step_seconds), 3) if dense else 100
-    return Plan(
-        family, method, folds, width, outputs, T("ST",1), dense, pooled, exact, sample, patience, step_seconds
-    )
+    groups = folds * hessians
+    step = shape.reading + folds * width * outputs * shape.lane
+    step += dense * groups * 2 * n**2 * shape.itemsize * _BYTE
+    exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
+    patience = max(round(1.3 * groups * shape.build(sample) / step), 4 if dense else 50)
+    return Plan(family, method, folds, width, outputs, dense, pooled, exact, sample, patience, step)
+
+
+def _stock_size(shape: _Shape, method: str, dense: bool, outputs: int) -> int:
+    """With `minimize`, each lane has its own margins and basis, and in BFGS an inverse Hessian."""
+    if method == "auto":
+        return 0
+    unknowns = shape.n * outputs
+    if method == "bfgs" and unknowns > LARGEST_FACTOR:
+        raise ValueError(
+            f"method='bfgs' keeps a square matrix of a fit's {unknowns:,} coefficients, and takes "
+            f"at most {LARGEST_FACTOR:,}; use 'auto' or 'lbfgs'"
+        )
+    inverse = 4 * shape.n * unknowns if method == "bfgs" else 0
+    return 32 * shape.n + 4 * shape.m + dense * shape.n**2 + inverse

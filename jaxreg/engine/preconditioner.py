@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxreg.engine.columns import column_squares
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, row_curvature
-from jaxreg.engine.plan import Plan, T
-from jaxreg.engine.sampling import sampled_gram
+from jaxreg.engine.plan import Plan
+from jaxreg.engine.sampling import row_spread, sampled_gram
 from jaxreg.engine.spectrum import Spectrum, factorise, reciprocal
 
 
@@ -66,11 +66,15 @@ def rebuild(
     groups = jnp.arange(due.size).reshape(due.shape)
     borrows = cold & (groups != jnp.argmax(mass))
 
+    # Which rows are unusual depends mostly on X, so one group's answer serves them all.
+    lead = jnp.divmod(jnp.argmax(due), due.shape[1])
+    spread = row_spread(design, old.spectrum.basis[lead]) if plan.sample else None
+
     def build_next(state: tuple[Spectrum, jax.Array]) -> tuple[Spectrum, jax.Array]:
         spectra, due = state
         at = jnp.divmod(jnp.argmax(due), due.shape[1])
-        if plan.sample:
-            hessian = sampled_gram(design, curvature[at], spectra.basis[at], extent, plan.sample)
+        if spread is not None:
+            hessian = sampled_gram(design, curvature[at], spread, extent, plan.sample)
         else:
             hessian = design.gram(curvature[at])
         new = factorise(hessian, lanes.penalty[at[0]], lam[at], plan.exact)
@@ -86,7 +90,9 @@ def rebuild(
 
     first = old.spectrum, due & ~borrows
     spectrum, _ = jax.lax.while_loop(lambda state: state[1].any(), build_next, first)
-    return Preconditioner(spectrum, anchor, age, jnp.where(due, borrows | cold & bool(plan.sample), old.borrowed))
+    return Preconditioner(
+        spectrum, anchor, age, jnp.where(due, borrows | cold & bool(plan.sample), old.borrowed)
+    )
 
 
 def _diagonal(design: Design, curvature: jax.Array, penalty: jax.Array, like: Spectrum) -> Spectrum:
@@ -96,7 +102,7 @@ def _diagonal(design: Design, curvature: jax.Array, penalty: jax.Array, like: Sp
     mean = (sums * reciprocal(squares[..., :1])).at[..., 0].set(0)
     diagonal = jnp.maximum(squares - mean * sums, 1e-4 * squares)
     penalty = jnp.broadcast_to(penalty, diagonal.shape)
-    data = jnp.maximum(diagonal, T("FL",1.0) * _crowding(design, curvature, diagonal, penalty) * penalty)
+    data = jnp.maximum(diagonal, _crowding(design, curvature, diagonal, penalty) * penalty)
     return like._replace(basis=mean, data=data, penalty=penalty, diagonal=diagonal)
 
 

@@ -73,7 +73,9 @@ def _kernel(design: Design, spread: jax.Array) -> jax.Array:
         start = jnp.minimum(i * step, design.width - step)
         block = jax.lax.dynamic_slice_in_dim(design.matrix, start, step, 1)
         root = jnp.sqrt(jax.lax.dynamic_slice_in_dim(spread, start, step))
-        return kernel + outer_square(block * jnp.where(start + jnp.arange(step) >= i * step, root, 0))
+        return kernel + outer_square(
+            block * jnp.where(start + jnp.arange(step) >= i * step, root, 0)
+        )
 
     empty = jnp.zeros((design.height, design.height), design.dtype)
     return jax.lax.fori_loop(0, -(-design.width // step), add, empty)

@@ -10,20 +10,26 @@ from jaxreg.engine.spectrum import reciprocal
 _PROBES = 4
 
 
-def sampled_gram(
-    design: Design, curvature: jax.Array, basis: jax.Array, extent: jax.Array, size: int
-) -> jax.Array:
-    """About AᵀCA, from `size` rows of each device. `basis` whitened the last one, or is 0.
+def row_spread(design: Design, basis: jax.Array) -> jax.Array:
+    """|B·x|² for each row, from a few random projections. `basis` whitened an earlier Hessian.
 
-    A row's leverage is c·|B·x|², estimated here from a few random projections. A direction that
-    the last sample missed has a large leverage, so this sample finds it.
+    Times the curvature this is the row's leverage. It is large in any direction that the earlier
+    sample missed, so the next sample finds that direction.
     """
     signs = np.random.default_rng(0).choice([-1, 1], (_PROBES, design.width)).astype(basis.dtype)
     probes = signs @ basis
-    spread = design.map_rows(lambda chunk, _: (chunk.times(probes) ** 2).sum(0), None, _PROBES)
+    return design.map_rows(lambda chunk, _: (chunk.times(probes) ** 2).sum(0), None, _PROBES)
+
+
+def sampled_gram(
+    design: Design, curvature: jax.Array, spread: jax.Array, extent: jax.Array, size: int
+) -> jax.Array:
+    """About AᵀCA, from `size` rows of each device."""
     leverage = curvature * spread
     # The second term covers the rows that the projections underrate.
-    importance = leverage * reciprocal(leverage.sum()) + 0.2 * curvature * reciprocal(curvature.sum())
+    importance = leverage * reciprocal(leverage.sum()) + 0.2 * curvature * reciprocal(
+        curvature.sum()
+    )
 
     def rescale(_: jax.Array, chance: jax.Array) -> jax.Array:
         certain = chance >= 1

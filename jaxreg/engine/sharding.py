@@ -9,21 +9,16 @@ import jax
 from jaxreg.engine.design import Design
 
 
-def on_shards(per_row_results: int = 0, donate: bool = False) -> Callable[[Callable], Callable]:
+def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
     """Compile `step(design, per_row, *shared, **static)`, with full-precision products.
 
-    Leaves of `per_row` have the rows last. Results must be the same on every device, except that
-    with `per_row_results` the step returns a tuple whose first items have their rows *first*.
-    `donate` lets the step overwrite its first shared argument.
+    Leaves of `per_row` have the rows last. Results must be the same on every device. `donate` lets
+    the step overwrite its first shared argument.
     """
 
     def decorate(step: Callable) -> Callable:
         def run(static: tuple, design: Design, per_row: Any, *shared: Any) -> Any:
-            def local(*arrays: Any) -> Any:
-                result = step(*arrays, **dict(static))
-                cut = per_row_results
-                return (result[:cut], result[cut:]) if cut else ((), result)
-
+            local: Callable = functools.partial(step, **dict(static))
             if axes := design.layout.axes:
                 rotation = None if design.rotation is None else jax.P()
                 specs = (
@@ -31,16 +26,12 @@ def on_shards(per_row_results: int = 0, donate: bool = False) -> Callable[[Calla
                     jax.tree.map(lambda a: rows_last(a.ndim, axes), per_row),
                     *[jax.P()] * len(shared),
                 )
+                mesh = design.layout.mesh
                 local = jax.shard_map(
-                    local,
-                    mesh=design.layout.mesh,
-                    in_specs=specs,
-                    out_specs=(jax.P(axes), jax.P()),
-                    check_vma=False,
+                    local, mesh=mesh, in_specs=specs, out_specs=jax.P(), check_vma=False
                 )
             with jax.default_matmul_precision("highest"):
-                split, whole = local(design, per_row, *shared)
-            return (*split, *whole) if per_row_results else whole
+                return local(design, per_row, *shared)
 
         run.__name__ = step.__name__
         compiled = jax.jit(run, static_argnums=0, donate_argnums=(3,) if donate else ())

@@ -9,15 +9,13 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxreg.engine.design import Layout
-from jaxreg.engine.plan import layout_for
+from jaxreg.engine.plan import METHODS, layout_for
 from jaxreg.engine.sharding import row_axes
 from jaxreg.engine.traced import arguments
 from jaxreg.engine.traced.arguments import Data, Options, Settings, as_array
 from jaxreg.engine.traced.job import run
 from jaxreg.objective.families import LOGISTIC, Family, family_named
 from jaxreg.solvers.solution import Solution
-
-_METHODS = ("auto", "lbfgs", "bfgs")
 
 
 def solve(
@@ -120,8 +118,8 @@ def _call(
     for name, flag in (("fit_intercept", fit_intercept), ("standardize", standardize)):
         if not isinstance(flag, bool | np.bool_):
             raise ValueError(f"{name} must be True or False, and static under jit; got {flag!r}")
-    if method not in _METHODS:
-        raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}")
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}; got {method!r}")
     if block_bytes is not None and not (isinstance(block_bytes, int) and block_bytes > 0):
         raise ValueError(f"block_bytes must be a positive integer; got {block_bytes!r}")
     balanced = isinstance(settings.class_weight, str)

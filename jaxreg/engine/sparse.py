@@ -45,7 +45,8 @@ class Segments(NamedTuple):
                 return jax.lax.dynamic_slice(a, (start, j), (size, 1), allow_negative_indices=False)
 
             terms = [
-                slot(self.values, j) ** power * table.at[slot(self.columns, j)[:, 0]].get(**unchecked)
+                slot(self.values, j) ** power
+                * table.at[slot(self.columns, j)[:, 0]].get(**unchecked)
                 for j in range(length)
             ]
             sums = jax.lax.optimization_barrier(sum(terms[1:], terms[0]))
@@ -138,6 +139,8 @@ def from_entries(
         length = segment_length(values.size, count)
         at, first, real = _locate(starts, length, values.size // length + min(count, values.size))
         entry = first[:, None] + jnp.arange(length)
-        return Segments(*(jnp.where(real, a.take(entry, mode="clip"), 0) for a in (ordered, minor)), at)
+        return Segments(
+            *(jnp.where(real, a.take(entry, mode="clip"), 0) for a in (ordered, minor)), at
+        )
 
     return Sparse(side(rows, columns, shape[0]), side(columns, rows, shape[1]), shape)

@@ -38,7 +38,9 @@ def run_stock(
         own_rows = Rows(of_fold(rows.weights), targets, jax.tree.map(of_output, rows.offset))
         lam = of_output(lanes.lam[member][None], 1)
         own = Lanes(lam, of_fold(lanes.penalty), of_output(lanes.outputs))
-        spectrum: Spectrum = jax.tree.map(lambda a: of_output(of_fold(a), 1), preconditioner.spectrum)
+        spectrum: Spectrum = jax.tree.map(
+            lambda a: of_output(of_fold(a), 1), preconditioner.spectrum
+        )
         origin = of_output(start[fold, member])[None, None]
         # With the cost near 1 and its Hessian near I, the gradient's square is the relative gap.
         first = evaluate(design, own_rows, own, origin, family)[0].sum()

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from jaxreg.engine.conjugate import Direction
 from jaxreg.engine.lanes import Lanes, lane_axes, lane_sum
-from jaxreg.engine.plan import Plan, T
+from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner
 from jaxreg.engine.spectrum import reciprocal
 from jaxreg.solvers.solution import Status
@@ -104,8 +104,10 @@ def _trust(
     moved = (u - preconditioner.anchor[:, None]) * (not plan.family.quadratic)
     square = (moved**2 * diagonal).sum(-1, keepdims=True) * reciprocal(diagonal[..., :1])
     drift = _lane_max(plan, jnp.maximum(jnp.abs(moved) * goal.extent, jnp.sqrt(square)))
-    doubt = jnp.maximum(jnp.maximum(jnp.exp(drift - _NEARBY), ratio / 10), jnp.where(borrowed, 100, 1))
-    return _Trust(borrowed | (ratio > T("SR",3.0)) | (drift > T("SD",0.5)), doubt, blur)
+    doubt = jnp.maximum(
+        jnp.maximum(jnp.exp(drift - _NEARBY), ratio / 10), jnp.where(borrowed, 100, 1)
+    )
+    return _Trust(borrowed | (ratio > 3) | (drift > 0.5), doubt, blur)
 
 
 def judge(
@@ -116,6 +118,7 @@ def judge(
     u: jax.Array,
     cost: jax.Array,
     heading: Direction,
+    backtracking: jax.Array,
     plan: Plan,
 ) -> Watch:
     family, ridge, decrement = plan.family, lanes.ridge, heading.decrement
@@ -128,22 +131,25 @@ def judge(
     # The result takes one more step, which a faithful Hessian makes about as good as the last.
     rate = decrement * reciprocal(old.best_decrement)
     rate = jnp.where(plan.faithful & (rate > 0), jnp.clip(10 * rate, 0.1, 1), 1)
-    estimate = T("SF",5.0) * decrement * rate
+    estimate = _SAFETY * decrement * rate
     diagonal = preconditioner.spectrum.diagonal[:, None]
     gradient = heading.gradient if plan.dense else preconditioner.spectrum.enter(heading.gradient)
-    least = jnp.maximum(ridge, jnp.where(goal.extent > 0, 1e-8, 1e-3 if plan.dense else 0.3) * diagonal)
+    least = jnp.maximum(
+        ridge, jnp.where(goal.extent > 0, 1e-8, 1e-3 if plan.dense else 0.3) * diagonal
+    )
     bound = lane_sum(family, gradient**2 * reciprocal(least)) / 2
     if plan.faithful:
         settled = _lane_max(plan, reach) <= 10 * _SETTLED
         bound = jnp.fmin(jnp.where(settled, estimate * doubt, jnp.inf), bound / _BOUND_SLACK)
-    if T("DBG",0): jax.debug.print("{} {} {} {}",old.iterations.max(),jnp.log10(decrement/cost).max(),jnp.log10(bound/cost).max(), jnp.log10(heading.gradient[...,0]**2/least[...,0]/cost[...,0]).max())
     scale = cost + family.quadratic * (16 * eps) ** 2 / goal.tol * goal.zero_cost
     near = estimate <= goal.tol * scale
-    good = (jnp.maximum(estimate * blur, bound) <= goal.tol * scale) & ~escaping
+    # A direction whose curvature underflowed gets no step, so the decrement says nothing of it.
+    blind = _lane_max(plan, (reciprocal(diagonal + ridge) == 0) & (gradient != 0))
+    good = (jnp.maximum(estimate * blur, bound) <= goal.tol * scale) & ~escaping & ~blind
 
     sharper = decrement < old.best_decrement / 2
     progress = sharper | (cost < old.best_cost * (1 - 4 * eps))
-    idle = jnp.where(progress, 0, old.idle + 1)
+    idle = jnp.where(progress, 0, old.idle + ~backtracking)
     iterations = old.iterations + 1
     flat = decrement <= 1e4 * eps * cost if eps < 1e-10 else near
     creeping = escaping & flat & (decrement > old.best_decrement / 10)
@@ -165,9 +171,9 @@ def judge(
     ).astype(jnp.int32)
 
     # Every lane waits for the slowest, so the fewer groups lag, the sooner their Hessians pay.
-    lagging = (old.status == RUNNING) & stale & (estimate > T("FAR",100.0) * goal.aim * scale)
-    price = plan.patience * (lagging.any(1).mean() if plan.dense else 1)
-    overdue = lagging & (per_lane(plan, preconditioner.age) >= jnp.maximum(price, T("MP",3)))
+    lagging = (old.status == RUNNING) & stale & (estimate > 100 * goal.aim * scale)
+    price = plan.patience * lagging.any(1).mean() if plan.dense else 25
+    overdue = lagging & (per_lane(plan, preconditioner.age) >= jnp.maximum(price, 4))
     unvouched = ~good & (estimate <= goal.tol * scale / 1e3)
     new = Watch(
         status,

@@ -47,7 +47,9 @@ class Attempt(NamedTuple):
     limit: bool
     """Whether the view is orthonormal with a diagonal penalty, so needs no factorisation."""
 
-    def record(self, results: np.ndarray, rows: np.ndarray, outputs: np.ndarray, new: np.ndarray) -> None:
+    def record(
+        self, results: np.ndarray, rows: np.ndarray, outputs: np.ndarray, new: np.ndarray
+    ) -> None:
         """Write `new` (rows of `lams`, outputs, ...) into `results` (λ, all outputs, ...)."""
         at = np.ix_(self.positions[rows], outputs)
         if not self.wanted.all():

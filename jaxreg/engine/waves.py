@@ -28,7 +28,7 @@ def stride_for(lams: np.ndarray, width: int) -> int:
 
 
 @functools.lru_cache(maxsize=64)
-def schedule(count: int, width: int, stride: int) -> Waves:
+def schedule(count: int, width: int, stride: int = 1) -> Waves:
     """Solve every `stride`-th λ of a stretch, then those between, which start almost solved."""
     order: list[int] = []
     for first in range(0, count, width * stride):
@@ -41,6 +41,7 @@ def schedule(count: int, width: int, stride: int) -> Waves:
         distance = np.abs(solved[:, None] - members[wave]).min(1)
         nearest = solved[np.argsort(distance, kind="stable")]
         neighbours[wave] = np.resize(nearest[: neighbours.shape[1]], neighbours.shape[1])
+    # JAX ties a 64-bit NumPy array to the x64 mode that first used it, and these are cached.
     return Waves(members.astype(np.int32), neighbours.astype(np.int32))
 
 

@@ -88,7 +88,9 @@ class Workspace:
                 centre = self._y_centre[picked, None].astype(y.dtype)
                 targets = place(y[:, picked].T, self.dtype, centre)
             if offset is not None:
-                offset = place((offset if offset.shape[1] == 1 else offset[:, picked]).T, self.dtype)
+                offset = place(
+                    (offset if offset.shape[1] == 1 else offset[:, picked]).T, self.dtype
+                )
             self._placed[key] = targets, offset
         return Rows(weights, *self._placed[key])
 
@@ -137,7 +139,9 @@ class Workspace:
         if 2 * np.count_nonzero(counts) < columns:
             self.columns = np.flatnonzero(counts)
             renumber = (np.cumsum(counts > 0) - 1).astype(X.indices.dtype)
-            X = scipy.sparse.csr_array((X.data, renumber[X.indices], X.indptr), (rows, len(self.columns)))
+            X = scipy.sparse.csr_array(
+                (X.data, renumber[X.indices], X.indptr), (rows, len(self.columns))
+            )
             counts, columns = counts[self.columns], bucket(len(self.columns) + 1) - 1
         X = scipy.sparse.csr_array(X).astype(self.dtype, copy=False)
 

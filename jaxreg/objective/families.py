@@ -81,7 +81,12 @@ LOGISTIC = Family(
     "log_loss",
 )
 SOFTMAX = Family(
-    "softmax", _softmax_loss, lambda mean, _: _log_share(mean), lambda z: z, "log_loss", coupled=True
+    "softmax",
+    _softmax_loss,
+    lambda mean, _: _log_share(mean),
+    lambda z: z,
+    "log_loss",
+    coupled=True,
 )
 FAMILIES = {family.name: family for family in (LINEAR, LOGISTIC, SOFTMAX)}
 

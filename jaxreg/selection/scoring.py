@@ -69,14 +69,18 @@ class FoldScorer:
                 metric=self.metric,
                 multilabel=self.multilabel,
             )
-            for fold, test, places, value in zip(folds, tests, subsets.places, np.asarray(values), strict=True):
+            for fold, test, places, value in zip(
+                folds, tests, subsets.places, np.asarray(values), strict=True
+            ):
                 if fold is None:
                     continue
                 weights = self.weights[test]
                 if self.metric.row_values is None:
                     y = self.problem.y[test]
                     y = y.T if self.multilabel else indicators(y, len(outputs))
-                    value = score(self.metric, family, value[..., places], y, weights, self.multilabel)
+                    value = score(
+                        self.metric, family, value[..., places], y, weights, self.multilabel
+                    )
                 else:
                     value = value / weights.sum()
                 self._values[attempt.positions[some], :, fold] = value
@@ -96,12 +100,16 @@ class FoldScorer:
         grid = lams[np.stack(list(blocks(len(lams), even_block(len(lams), 1024 // len(outputs)))))]
         positions, count = attempt.positions[rows], len(rows)
         if self.leaves_one_out:
-            return self._leave_one_out(attempt, positions, outputs, weights, spectrum, projection, grid)
+            return self._leave_one_out(
+                attempt, positions, outputs, weights, spectrum, projection, grid
+            )
         test = self.folds.test(fold)
         subsets = space.placement.subsets([test])
         tested = space.rows(space.placement.per_row(self.weights[None], design.dtype), outputs)
         squares, totals = jax.device_get(
-            held_out.ridge_squares(design, (tested, subsets.local), subsets.used, spectrum, projection, grid)
+            held_out.ridge_squares(
+                design, (tested, subsets.local), subsets.used, spectrum, projection, grid
+            )
         )
         self._values[positions[:, None], outputs, fold] = squares[:count] / self.weights[test].sum()
         return self._growth(squares[:count], totals, design.dtype)

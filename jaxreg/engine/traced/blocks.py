@@ -66,4 +66,4 @@ def _plan(design: Design, options: Options, lams: int, outputs: int) -> Plan:
     job = share, options.family, options.method, 1, lams, outputs
     plan = plan_for(*job)
     # One Hessian from all rows solves every λ and target of a quadratic loss in a step.
-    return plan_for(*job, thorough=True) if options.family.quadratic and plan.exact else plan
+    return plan_for(*job, care=2) if options.family.quadratic and plan.exact else plan

@@ -12,7 +12,7 @@ from jaxreg.engine.path import Limits
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.traced import steps
 from jaxreg.engine.traced.wide import Reduction
-from jaxreg.engine.waves import Waves, schedule, start_weights
+from jaxreg.engine.waves import schedule, start_weights
 from jaxreg.solvers.solution import Status
 
 
@@ -39,11 +39,6 @@ class Fits(NamedTuple):
     iterations: jax.Array
 
 
-def waves_of(count: int, width: int, stride: int) -> Waves:
-    # JAX ties a 64-bit NumPy array to the x64 mode that first used it, and schedules are cached.
-    return Waves(*(a.astype("int32") for a in schedule(count, width, stride)))
-
-
 def fit_path(
     objective: Objective,
     reduction: Reduction | None,
@@ -55,14 +50,13 @@ def fit_path(
     """Fit from `theta0`, in the design's coordinates, or else each wave from the fits before it."""
     design, rows, lanes = objective.reduced(reduction)
     penalty = Penalty(lanes.penalty[0], None, intercept)
-    leverage, block, preconditioner = steps.begin(design, rows, penalty, lanes.outputs, plan=plan)
-    rows = rows._replace(leverage=leverage)
-    waves = waves_of(len(lanes.lam), plan.width, plan.stride)
-    # At λ = 0 nothing else holds the coefficient of an empty column at 0.
-    filled = block.extent.at[0].set(intercept) > 0
+    block, preconditioner = steps.begin(design, rows, penalty, lanes.outputs, plan=plan)
+    waves = schedule(len(lanes.lam), plan.width)
     first, mixes = jnp.repeat(block.null, len(lanes.lam), 1), None
     if theta0 is not None:
-        first = jnp.where(filled, theta0 if reduction is None else reduction.project(theta0), 0)
+        first = jnp.where(
+            block.filled, theta0 if reduction is None else reduction.project(theta0), 0
+        )
     elif len(waves.members) > 1:
         lams = lanes.lam[:, 0]
         mixes = start_weights(lams[waves.members], lams[waves.neighbours], limits.aim)
@@ -79,7 +73,7 @@ def fit_path(
         fits, preconditioner = steps.solve_wave(
             design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
-        new = Fits(jnp.where(filled, fits.u, 0), fits.cost, fits.status, fits.iterations)
+        new = Fits(fits.u, fits.cost, fits.status, fits.iterations)
         path = jax.tree.map(lambda whole, part: whole.at[:, members].set(part), path, new)
         return (path, preconditioner), None
 

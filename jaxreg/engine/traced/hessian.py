@@ -10,7 +10,8 @@ from jaxreg.engine.columns import column_extents
 from jaxreg.engine.lanes import evaluate, lane_sum
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, rebuild, unbuilt
-from jaxreg.engine.traced.fits import Objective, waves_of
+from jaxreg.engine.traced.fits import Objective
+from jaxreg.engine.waves import schedule
 from jaxreg.objective.families import Family
 
 Operator = Callable[[jax.Array], jax.Array]
@@ -58,7 +59,7 @@ def solve_hessians(
         )
         return (x.at[:, members].set(solved), preconditioner), None
 
-    members = waves_of(len(lanes.lam), plan.width, 1).members
+    members = schedule(len(lanes.lam), plan.width).members
     # Stale rather than unbuilt: unlike at the start of a path, each output needs its own Hessian.
     empty = unbuilt(plan, design.width, design.dtype)
     spectrum = empty.spectrum._replace(lam=empty.spectrum.lam + jnp.inf)
