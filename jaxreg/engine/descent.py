@@ -1,6 +1,6 @@
 """Minimise a block of lanes together: one pass over X a step, and a status for each lane."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +11,15 @@ from jaxreg.engine.lanes import Lanes, evaluate, lane_sum
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, rebuild
 from jaxreg.engine.stopping import RUNNING, Goal, Watch, judge, start_watch
+from jaxreg.objective.families import Array
 
 
 class Descent(NamedTuple):
-    u: jax.Array
-    cost: jax.Array
-    status: jax.Array
-    iterations: jax.Array
-    inflation: jax.Array
+    u: Array
+    cost: Array
+    status: Array
+    iterations: Array
+    inflation: Array
 
 
 class _State(NamedTuple):
@@ -107,7 +108,7 @@ def descend(
     return result, last.preconditioner
 
 
-def _choose(condition: jax.Array, yes: tuple, no: tuple) -> tuple:
+def _choose(condition: jax.Array, yes: Any, no: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
 
 

@@ -1,4 +1,4 @@
-"""Solve tasks in the cheapest way that can be trusted, and redo the doubtful fits more carefully."""
+"""Solve tasks in the cheapest way, and redo the doubtful fits more carefully."""
 
 import functools
 from collections.abc import Callable, Iterator

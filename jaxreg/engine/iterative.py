@@ -100,7 +100,7 @@ def _solve_block(
     )
     on_trial = not plan.dense and design.width <= LARGEST_FACTOR and plan.patience < limits.max_iter
     steps = np.int32(plan.patience if on_trial else min(limits.max_iter, 1 << 30))
-    limits = Limits(*np.array(limits[:2], design.dtype), steps)
+    limits = Limits(design.dtype.type(limits.tol), design.dtype.type(limits.aim), steps)
 
     rows = space.rows(weights, outputs)
     block, preconditioner = begin(

@@ -10,17 +10,17 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.design import Design, Rows
-from jaxreg.objective.families import Family
+from jaxreg.objective.families import Array, Family
 
 
 class Lanes(NamedTuple):
     """What tells the lanes of a block apart, besides their rows."""
 
-    lam: jax.Array
+    lam: Array
     """(λ, outputs)."""
     penalty: jax.Array
     """(folds, width): the factor of each coefficient's square."""
-    outputs: jax.Array
+    outputs: Array
     """(outputs,): the class that each output stands for."""
 
     @property
@@ -63,7 +63,7 @@ def evaluate(
 def row_curvature(
     design: Design, rows: Rows, outputs: jax.Array, u: jax.Array, family: Family, pooled: bool
 ) -> jax.Array:
-    """w·∂²ℓ/∂z² at u (folds, outputs, width), as (folds, outputs, rows) or its mean over outputs."""
+    """w·∂²ℓ/∂z² at u (folds, outputs, width), as (folds, outputs, rows), or pooled over outputs."""
     if family.quadratic and pooled:
         return rows.weights[:, None]
 

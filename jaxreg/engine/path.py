@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxreg.engine.columns import Penalty, column_extents, fold_penalties
 from jaxreg.engine.descent import Descent, descend
 from jaxreg.engine.design import Design, Rows
-from jaxreg.engine.lanes import Lanes
+from jaxreg.engine.lanes import Lanes, lane_sum
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, unbuilt
 from jaxreg.engine.sharding import on_shards
@@ -91,7 +91,7 @@ def solve_wave(
     # The other classes of a softmax lane are still worth fitting.
     skip = block.missing & (not plan.family.coupled)
     goal = Goal(*limits, block.extent, block.zero_cost, skip)
-    taken = 0
+    taken: Any = 0
     if plan.method != "auto":
         start, taken, preconditioner = run_stock(
             design, rows, lanes, goal, start, preconditioner, plan
@@ -100,5 +100,8 @@ def solve_wave(
     result, preconditioner = descend(design, rows, lanes, goal, start, preconditioner, plan)
     # Rounding in a rotated basis must not give an empty column a slope.
     result = result._replace(u=jnp.where(block.filled, result.u, 0))
+    # Where a slope's last digit moves a margin, this precision is too coarse to hold the answer.
+    grain = lane_sum(plan.family, jnp.abs(result.u) * block.extent) * jnp.finfo(design.dtype).eps
+    result = result._replace(inflation=jnp.where(grain > 1e-2, jnp.inf, result.inflation))
     status = jnp.where(block.missing, jnp.int32(Status.NO_OPTIMUM), result.status)
     return result._replace(status=status, iterations=result.iterations + taken), preconditioner

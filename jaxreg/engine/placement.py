@@ -53,11 +53,11 @@ class Placement:
         whole = list(shape)
         whole[axis] *= self.devices
         spec = rows_last(len(shape), axes) if axis else jax.P(axes)
-        return jax.make_array_from_callback(
-            tuple(whole),
-            jax.NamedSharding(mesh, spec),
-            lambda index: make((index[axis].start or 0) // shape[axis]),
-        )
+
+        def shard(index: Any) -> np.ndarray:
+            return make((index[axis].start or 0) // shape[axis])
+
+        return jax.make_array_from_callback(tuple(whole), jax.NamedSharding(mesh, spec), shard)
 
     def rows_of(self, device: int) -> slice:
         return slice(device * self.share, (device + 1) * self.share)

@@ -45,7 +45,7 @@ def rebuild(
     wanting: jax.Array,
     plan: Plan,
 ) -> Preconditioner:
-    """Rebuild each group in which a lane is `wanting` (folds, λ, outputs or 1), at the middle one."""
+    """Rebuild each group with lanes that are `wanting` (folds, λ, outputs), at the middle one."""
     if plan.pooled:
         wanting = wanting.any(-1, keepdims=True)
     rank = jnp.cumsum(wanting, 1)

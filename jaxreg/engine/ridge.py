@@ -78,7 +78,9 @@ def coefficients(
     cost, gradient = evaluate(design, rows, lanes, u, family)
     correction = spectrum.solve(gradient, lanes.lam)
     gain = (gradient * correction).sum(-1) / 2
-    return u - correction, jnp.maximum(cost[..., 0] - gain, 0), (shrunk * projection).sum(-1) / 2
+    # The rotation's rounding must not give an empty column a slope.
+    u = jnp.where(spectrum.diagonal[:, None] > 0, u - correction, 0)
+    return u, jnp.maximum(cost[..., 0] - gain, 0), (shrunk * projection).sum(-1) / 2
 
 
 def in_basis(design: Design, spectrum: Spectrum) -> Design:

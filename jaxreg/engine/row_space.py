@@ -44,7 +44,7 @@ def reduce(
     kernel = _kernel(design, spread)
     norms = jnp.sqrt(jnp.diagonal(kernel))
     scale = reciprocal(norms)
-    lower, _ = shifted(cholesky, kernel * scale * scale[:, None])
+    lower = shifted(cholesky, kernel * scale * scale[:, None])[0]
     if design.sparse:
         columns = design.times(jax.nn.one_hot(kept, design.width, dtype=design.dtype)).T
     else:

@@ -77,7 +77,7 @@ def _locate(starts: Array, length: int, count: int) -> tuple[Array, Array, Array
 def from_scipy(X: Any, room_for: Callable[[int], int], zeros: Callable) -> Segments:
     """From a CSR matrix, or a CSC one as its transpose, padded to `room_for(segments)`."""
     counts = np.diff(X.indptr)
-    length = segment_length(X.nnz, np.count_nonzero(counts))
+    length = segment_length(X.nnz, int(np.count_nonzero(counts)))
     used = int(((counts + length - 1) // length).sum())
     rows, _, real = _locate(X.indptr, length, used)
     room = room_for(used)
@@ -139,8 +139,7 @@ def from_entries(
         length = segment_length(values.size, count)
         at, first, real = _locate(starts, length, values.size // length + min(count, values.size))
         entry = first[:, None] + jnp.arange(length)
-        return Segments(
-            *(jnp.where(real, a.take(entry, mode="clip"), 0) for a in (ordered, minor)), at
-        )
+        picked = [jnp.where(real, a.take(entry, mode="clip"), 0) for a in (ordered, minor)]
+        return Segments(picked[0], picked[1], at)
 
     return Sparse(side(rows, columns, shape[0]), side(columns, rows, shape[1]), shape)

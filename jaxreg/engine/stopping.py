@@ -97,7 +97,7 @@ def _trust(
 
     built_at, lam = per_lane(plan, spectrum.lam), _lane_max(plan, lanes.lam[..., None])
     ratio = jnp.where(lam == built_at, 1, jnp.maximum(lam / built_at, built_at / lam))
-    ratio = ratio / 1e3 if plan.exact else ratio if plan.dense else 1
+    ratio = ratio / 1e3 if plan.exact else ratio if plan.dense else jnp.ones_like(ratio)
     borrowed = per_lane(plan, preconditioner.borrowed)
     # A margin that moves by d changes its row's curvature by at most eᵈ. `drift` estimates d from
     # the worst single column, and from the root mean square that independent columns would give.

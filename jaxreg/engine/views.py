@@ -57,7 +57,7 @@ def reduced_view(view: View, weights: np.ndarray) -> View:
     lightest = np.partition(weight, -rows)[-rows] if np.count_nonzero(weight) > rows else 0
     if not 0 < lightest < np.inf:
         return dataclasses.replace(view, least_lam=np.inf)
-    count = bucket(np.count_nonzero(weight > _DROWNING * lightest))
+    count = bucket(int((weight > _DROWNING * lightest).sum()))
     kept = np.argpartition(-weight[1:], min(count, len(weight) - 1) - 1)[: count - 1] + 1
     kept = np.concatenate([[0], kept]).astype(np.int32)
     reduced, penalty, basis = row_space.reduce(design, None, penalty, kept)

@@ -49,6 +49,7 @@ class Workspace:
         live = np.flatnonzero(problem.weights)
         self._sample = live[((np.arange(CENTRE_ROWS) + 0.5) / CENTRE_ROWS * len(live)).astype(int)]
         self.columns: Any = slice(None)
+        matrix: Any
         if scipy.sparse.issparse(problem.X):
             matrix, self.centre = self._copy_sparse(problem.X)
         elif isinstance(problem.X, jax.Array):
@@ -78,7 +79,8 @@ class Workspace:
         """The rows as some outputs see them."""
         key = outputs.tobytes()
         if key not in self._placed:
-            place, y, offset = self.placement.per_row, self._y, self._offset
+            place, y = self.placement.per_row, self._y
+            offset: Any = self._offset
             whole = slice(outputs[0], outputs[0] + len(outputs))
             picked: Any = whole if outputs[-1] == whole.stop - 1 else outputs
             if y.ndim == 1:
@@ -159,8 +161,8 @@ class Workspace:
             # A multiple of the height, so that growing data compiles about as rarely as dense data.
             return self.placement.height * bucket(-(-16 * segments // rows)) // 16
 
-        sides = (from_scipy(side, room_for, aligned_zeros) for side in (X, X.tocsc()))
-        return jax.device_put(Sparse(*sides, X.shape), may_alias=True), centre
+        by_row, by_column = (from_scipy(side, room_for, aligned_zeros) for side in (X, X.tocsc()))
+        return jax.device_put(Sparse(by_row, by_column, X.shape), may_alias=True), centre
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4, 5))
@@ -172,6 +174,6 @@ def _device_copy(
 
     if layout.axes:
         split = jax.P(layout.axes)
-        specs = {"in_specs": (split, split, jax.P()), "out_specs": (split, jax.P())}
+        specs: dict[str, Any] = {"in_specs": (split, split, jax.P()), "out_specs": (split, jax.P())}
         copy = jax.shard_map(copy, mesh=layout.mesh, check_vma=False, **specs)
     return copy(X, live, jnp.asarray(intercept))

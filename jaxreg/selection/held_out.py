@@ -127,7 +127,7 @@ def leave_one_out_squares(
             leverage = rows.weights * jnp.inner(filters, squared)
             return y - _predict(filters, projection, rotated), slack - leverage
 
-        base = rows.targets, 1.0
+        base: tuple = rows.targets, 1.0
         if limit:
             residual, slack = take_off(whole, *base)
             base = tuple(jnp.where(slack < _SELF_FITTED, 0, a) for a in (residual, slack))
