@@ -1,0 +1,195 @@
+"""The accuracy promise on data that defeats default settings elsewhere."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer
+
+import jaxreg
+from tests import reference
+from tests.promise import (
+    COLUMNS,
+    FAMILY,
+    LAMS,
+    POSITIVE_LAMS,
+    ROWS,
+    assert_near,
+    assert_promise,
+    checked_sweep,
+    problem,
+    response,
+    targets,
+)
+
+each_family = pytest.mark.parametrize("kind", ["linear", "binary", "softmax"])
+
+
+def with_columns(X, *columns):
+    return np.column_stack([*columns, X[:, len(columns) :]])
+
+
+def year_and_its_square(X):
+    year = np.round(2010 + 4 * X[:, 0])
+    return with_columns(X, year, year**2)
+
+
+def one_hot(X):
+    level = np.digitize(X[:, 0], [-0.7, 0, 0.7])
+    return with_columns(X, *(level == np.arange(4)[:, None]))
+
+
+def outlier(X):
+    X = X.copy()
+    X[5, 2] = 1e7
+    return X
+
+
+HARD_COLUMNS = {
+    "timestamps": lambda X: with_columns(X, np.round(1.7e9 + 1e6 * X[:, 0])),
+    "timestamps of one hour": lambda X: with_columns(X, np.round(1.7e9 + 1e3 * X[:, 0])),
+    "year and its square": year_and_its_square,
+    "scales": lambda X: X * np.logspace(-6, 6, COLUMNS),
+    "scales and shifts": lambda X: (X + 100) * np.logspace(6, -6, COLUMNS),
+    "all tiny": lambda X: X * 1e-25,
+    "all huge": lambda X: X * 1e20,
+    "duplicates": lambda X: with_columns(X, X[:, 3], X[:, 3], 1024 * X[:, 4]),
+    "near duplicates": lambda X: with_columns(X, X[:, 3] + 1e-5 * X[:, 0]),
+    "constants": lambda X: with_columns(X, np.full(ROWS, 3.3), np.zeros(ROWS)),
+    "one-hot": one_hot,
+    "polynomial": lambda X: (5 + X[:, :1]) ** np.arange(1, COLUMNS + 1),
+    "outlier": outlier,
+}
+
+
+@each_family
+@pytest.mark.parametrize("name", HARD_COLUMNS)
+def test_hard_columns(name, kind, dtype):
+    X, y = problem(kind)
+    checked_sweep(kind, HARD_COLUMNS[name](X).astype(dtype), y)
+
+
+@each_family
+@pytest.mark.parametrize("name", ["timestamps", "scales and shifts", "duplicates"])
+def test_hard_columns_without_an_intercept(name, kind, dtype):
+    X, y = problem(kind)
+    checked_sweep(kind, HARD_COLUMNS[name](X).astype(dtype), y, fit_intercept=False)
+
+
+@each_family
+@pytest.mark.parametrize("name", ["year and its square", "scales and shifts", "constants"])
+def test_hard_columns_standardized(name, kind, dtype):
+    X, y = problem(kind)
+    checked_sweep(kind, HARD_COLUMNS[name](X).astype(dtype), y, standardize=True)
+
+
+@each_family
+def test_a_constant_column_gets_slope_zero(kind, dtype):
+    X, y = problem(kind)
+    X = (X + 100) * np.logspace(-6, 6, COLUMNS)
+    X[:, 2], X[10:, 4] = 3.3, 0.1
+    weights = np.arange(ROWS) >= 10
+    path = checked_sweep(kind, X.astype(dtype), y, sample_weight=weights)
+    assert not path.coef[..., [2, 4]].any()
+
+
+@each_family
+@pytest.mark.parametrize("name", ["duplicates", "one-hot"])
+def test_dependent_columns_get_the_least_slopes(name, kind, dtype):
+    X, y = problem(kind)
+    X, family = HARD_COLUMNS[name](X).astype(dtype), FAMILY[kind]
+    best = reference.optimum(X, targets(y, family)[0], 0, family)
+    tol = 1e-2 if dtype == np.float32 else 1e-4
+    assert_near(jaxreg.sweep(X, y, LAMS, family=family).theta[-1], best, tol)
+    assert_near(jaxreg.fit(X, y, 0, family=family).theta, best, tol)
+
+
+@each_family
+@pytest.mark.parametrize("storage", [np.uint8, np.int64, bool, np.float16])
+def test_narrow_and_whole_number_columns(storage, kind):
+    X, y = problem(kind)
+    X = X > 0 if storage is bool else np.clip(150 + 60 * X, 0, 255).astype(storage)
+    checked_sweep(kind, X, y)
+
+
+@each_family
+@pytest.mark.parametrize(("low", "high"), [(10.5, 11.5), (-12, -11), (0, 11)])
+def test_extreme_weights(low, high, kind, dtype):
+    X, y = problem(kind, dtype)
+    weights = 10 ** np.random.default_rng(1).uniform(low, high, ROWS)
+    checked_sweep(kind, X, y, sample_weight=weights)
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e15), (0, 1e-25)])
+def test_extreme_targets(shift, scale, dtype):
+    X, y = problem("linear", dtype)
+    checked_sweep("linear", X, shift + scale * y)
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-4, 1e-7])
+def test_a_nearly_exact_fit(noise, dtype):
+    X, y = problem("linear", dtype)
+    checked_sweep("linear", X, X @ np.arange(1.0, COLUMNS + 1) + noise * y)
+
+
+@pytest.mark.parametrize("kind", ["binary", "softmax"])
+def test_separable_classes_under_a_weak_penalty(kind, dtype):
+    X, _ = problem(kind, dtype)
+    y = X[:, : 2 if kind == "binary" else 3].argmax(1)
+    checked_sweep(kind, X, y, [1e3, 1, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12])
+
+
+@pytest.mark.parametrize("kind", ["binary", "softmax"])
+@pytest.mark.parametrize(("shift", "scale"), [(200, 1), (0, 30)])
+def test_an_offset_that_saturates_the_margins(shift, scale, kind, dtype):
+    X, y = problem(kind, dtype)
+    offset = scale * np.random.default_rng(1).normal(size=(ROWS, 3)) + [shift, 0, -shift]
+    checked_sweep(kind, X, y, offset=offset[:, 0] if kind == "binary" else offset)
+
+
+def test_one_positive_in_ten_thousand(dtype):
+    X, _ = problem("binary", dtype, rows=10_000)
+    y = np.arange(len(X)) == 4321
+    checked_sweep("binary", X, y, POSITIVE_LAMS)
+
+
+def test_rare_indicators_in_tall_data(dtype):
+    """A Hessian from a sample of the rows is likely to miss these columns."""
+    rng = np.random.default_rng(0)
+    X, y = problem("binary", dtype, rows=10_000)
+    X[:, 3:] = 0
+    for column, (positives, negatives) in enumerate([(1, 1), (3, 0), (0, 2), (1, 5)], 3):
+        X[rng.choice(np.flatnonzero(y == 1), positives), column] = 1
+        X[rng.choice(np.flatnonzero(y == 0), negatives), column] = 1
+    checked_sweep("binary", X, y, [1e3, 1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10])
+
+
+def test_heavy_tailed_columns_in_tall_data(dtype):
+    rng = np.random.default_rng(0)
+    X = np.exp(3 * rng.normal(size=(10_000, COLUMNS)))
+    checked_sweep("binary", X.astype(dtype), response("binary", np.log(X), rng))
+
+
+def test_raw_breast_cancer(dtype):
+    X, y = load_breast_cancer(return_X_y=True)
+    checked_sweep("binary", X.astype(dtype), y, POSITIVE_LAMS)
+
+
+def read_table(path, target):
+    frame = pd.read_csv(path)
+    y = frame.pop(target or frame.columns[-1]).to_numpy()
+    return pd.get_dummies(frame).fillna(0).to_numpy(float), y
+
+
+@pytest.mark.parametrize(
+    ("file", "target", "family", "lam"),
+    [
+        ("covertype/covertype_10pct.csv", None, "logistic", 1e-2),
+        ("covertype/covertype_10pct.csv", "Elevation", "linear", 0),
+        ("adult/adult.csv", "class", "logistic", 1),
+        ("california/housing.csv", "median_house_value", "linear", 0),
+    ],
+)
+def test_raw_real_data(file, target, family, lam, data_dir, dtype):
+    X, y = read_table(data_dir / file, target)
+    X, y = X.astype(dtype), y == 2 if target is None else y
+    assert_promise(jaxreg.fit(X, y, lam, family=family), X, y)
