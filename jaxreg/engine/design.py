@@ -1,7 +1,6 @@
 """The working copy of X, and sums over its rows: the only step that crosses devices."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,10 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxreg.engine.products import column_products, widened
 from jaxreg.engine.sparse import Sparse
-
-_PANEL = 192
-"""Columns per panel of a symmetric product. Narrower panels lose more speed than they skip work."""
 
 
 class Layout(NamedTuple):
@@ -86,7 +83,7 @@ class Design:
         z = (
             self.matrix.times(lanes)
             if self.sparse
-            else jnp.inner(_widened(lanes), self.matrix)[: len(lanes)]
+            else jnp.inner(widened(lanes), self.matrix)[: len(lanes)]
         )
         return z.reshape(*u.shape[:-1], -1)
 
@@ -182,9 +179,9 @@ class Design:
             return self.columns_of(lambda v: self.back(self.times(v) * weights), self.width)
 
         def part(chunk: Design, weights: jax.Array) -> jax.Array:
-            return outer_square((chunk.dense() * jnp.sqrt(weights)[:, None]).T)
+            return column_products(chunk.dense() * jnp.sqrt(weights)[:, None])
 
-        return self.sum_rows(part, weights, self.width // 4)
+        return self.sum_rows(part, weights, max(self.width // 4, 128))
 
     def columns_of(self, operator: Callable[[jax.Array], jax.Array], size: int) -> jax.Array:
         """The matrix of a symmetric operator, a few columns at a time."""
@@ -194,27 +191,6 @@ class Design:
         return blocks.reshape(-1, size)[:size]
 
 
-def _widened(lanes: jax.Array) -> jax.Array:
-    """XLA's CPU product with a single row runs on one core, and takes longer than with two."""
-    return lanes if len(lanes) > 1 else jax.lax.optimization_barrier(jnp.vstack([lanes, lanes]))
-
-
 def pick(per_row: Any, index: jax.Array) -> Any:
     """The entries of per-row arrays that go with `Design.take(index)`; padding gives 0."""
     return jax.tree.map(lambda a: a.take(index, -1, mode="fill", fill_value=0), per_row)
-
-
-def outer_square(a: jax.Array) -> jax.Array:
-    """a·aᵀ, computing only the panels on and below the diagonal."""
-    # Without the barrier XLA folds a transpose into the product, which then runs at half speed.
-    size = a.shape[0]
-    count = min(4, size // _PANEL)
-    if count < 2:
-        a = jax.lax.optimization_barrier(a)
-        return jnp.inner(a, a)
-    edges = [size * i // count // 16 * 16 for i in range(count)] + [size]
-    panels = jax.lax.optimization_barrier([a[i:j] for i, j in itertools.pairwise(edges)])
-    lower = {(i, j): jnp.inner(panels[i], panels[j]) for i in range(count) for j in range(i + 1)}
-    return jnp.block(
-        [[lower[i, j] if j <= i else lower[j, i].T for j in range(count)] for i in range(count)]
-    )

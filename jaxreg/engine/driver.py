@@ -59,6 +59,7 @@ class Engine:
                 break
         return strengths[strengths > 0] * self.problem.weights.sum()
 
+    @np.errstate(all="ignore")  # a fit that overflows is redone, or gets a status
     def solve(
         self,
         tasks: list[Task],

@@ -9,7 +9,7 @@ from jaxreg.engine.descent import Descent
 from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
 from jaxreg.engine.plan import LARGEST_FACTOR, Plan, plan_for
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
-from jaxreg.engine.waves import schedule, start_weights, stride_for
+from jaxreg.engine.waves import carry_no_optimum, schedule, start_weights, stride_for
 from jaxreg.solvers.solution import Status
 
 _MOST_INFLATION = 1e9
@@ -127,4 +127,4 @@ def _solve_block(
             whole[:, members] = part
         advance(plan.folds * plan.width * plan.outputs)
     assert path is not None
-    return path, np.asarray(block.missing)
+    return path._replace(status=carry_no_optimum(path.status)), np.asarray(block.missing)

@@ -36,7 +36,9 @@ def triangles(design: Design, weights: jax.Array) -> jax.Array:
 class Orthogonaliser:
     """Finds the rank once, then a basis for any band of λ."""
 
-    def __init__(self, stacked: np.ndarray, penalty: np.ndarray, centre: np.ndarray) -> None:
+    def __init__(
+        self, stacked: np.ndarray, penalty: np.ndarray, centre: np.ndarray, rows: int
+    ) -> None:
         """Column 0 is the intercept's, and `centre` is what was subtracted from the others."""
         r = linalg.qr(stacked, mode="r")[0][: stacked.shape[1]] if stacked[0, 0] else stacked
         self.root_mass = r[0, 0]
@@ -45,7 +47,7 @@ class Orthogonaliser:
         self.penalty = penalty[1:]
         # Rounding in the data is relative to its size before centring.
         norms = np.linalg.norm(r[:, 1:], axis=0)
-        noise = 4 * _EPS * np.sqrt(min(r.shape) + 100) * (norms + abs(r[0, 0] * centre))
+        noise = 4 * _EPS * np.sqrt(rows + 100) * (norms + abs(r[0, 0] * centre))
         self.span = _least_norm_span(self.slopes, self.penalty, np.minimum(noise, 1e-7 * norms))
 
     def basis(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +76,10 @@ def _least_norm_span(r: np.ndarray, penalty: np.ndarray, noise: np.ndarray) -> n
     if not len(alive) or not len(r):
         return np.zeros((width, 0))
     pivoted, order = linalg.qr(r[:, alive] / noise[alive], mode="r", pivoting=True)
+    # A column is independent if what is left of it exceeds the noise of all that was taken off.
     rank = int((np.abs(np.diagonal(pivoted)) > 1).sum())
+    inverse = linalg.solve_triangular(pivoted[:rank, :rank], np.eye(rank))
+    rank = int(np.cumprod(np.linalg.norm(inverse, axis=0) < 1).sum())
     order = alive[order]
     span = np.zeros((width, rank))
     span[order[:rank], np.arange(rank)] = 1
@@ -84,8 +89,8 @@ def _least_norm_span(r: np.ndarray, penalty: np.ndarray, noise: np.ndarray) -> n
     # How the other columns follow from the independent ones. Rounding errors in it are removed,
     # or a large repeated column would seem to depend on a small unrelated one.
     dependence = linalg.solve_triangular(pivoted[:rank, :rank], pivoted[:rank, rank:])
-    inverse = linalg.solve_triangular(pivoted[:rank, :rank], np.eye(rank))
-    dependence[np.abs(dependence) < np.linalg.norm(inverse, axis=1)[:, None]] = 0
+    error = np.linalg.norm(inverse[:rank, :rank], axis=1)[:, None]
+    dependence[np.abs(dependence) < error * np.hypot(1, np.linalg.norm(dependence, axis=0))] = 0
     span[order[rank:]] = dependence.T
     span *= noise[:, None]
 

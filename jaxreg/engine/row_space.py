@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
 from jaxreg.engine.cholesky import cholesky, shifted
-from jaxreg.engine.design import Design, outer_square
+from jaxreg.engine.design import Design
+from jaxreg.engine.products import outer_square
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import reciprocal
 from jaxreg.objective.families import Array

@@ -134,12 +134,13 @@ def judge(
     estimate = _SAFETY * decrement * rate
     diagonal = preconditioner.spectrum.diagonal[:, None]
     gradient = heading.gradient if plan.dense else preconditioner.spectrum.enter(heading.gradient)
-    least = jnp.maximum(
-        ridge, jnp.where(goal.extent > 0, 1e-8, 1e-3 if plan.dense else 0.3) * diagonal
-    )
+    # Without a penalty there is no bound, so a little of the diagonal stands in. That is unsafe
+    # while a step still moves some margin far: an outlier's curvature may be about to vanish.
+    settled = _lane_max(plan, reach) <= 10 * _SETTLED
+    floor = jnp.where(goal.extent > 0, 1e-8 * settled, 1e-3 if plan.dense else 0.3)
+    least = jnp.maximum(ridge, floor.astype(u.dtype) * diagonal)
     bound = lane_sum(family, gradient**2 * reciprocal(least)) / 2
     if plan.faithful:
-        settled = _lane_max(plan, reach) <= 10 * _SETTLED
         bound = jnp.fmin(jnp.where(settled, estimate * doubt, jnp.inf), bound / _BOUND_SLACK)
     scale = cost + family.quadratic * (16 * eps) ** 2 / goal.tol * goal.zero_cost
     near = estimate <= goal.tol * scale

@@ -70,7 +70,7 @@ def reduced_view(view: View, weights: np.ndarray) -> View:
 
     # Rows that are nearly dependent leave directions in L that are only rounding errors.
     dependent = np.diagonal(np.asarray(basis.lower)).min() < 1e-3
-    least_lam = 1e-8 * np.asarray(basis.norms).max() ** 2 * space.unit if dependent else 0
+    least_lam = 1e-7 * np.asarray(basis.norms).max() ** 2 * space.unit if dependent else 0
     return View(space, reduced, Penalty(penalty, None, view.penalty.intercept), lift, least_lam)
 
 
@@ -81,7 +81,7 @@ def orthogonal_views(view: View, weights: np.ndarray) -> Callable[[float], View]
     if view.design is space.design:
         centre[: len(space.centre)] = space.centre
     stacked = np.asarray(triangles(view.design, space.weights([weights])[0]))
-    finder = Orthogonaliser(stacked, _weigh_columns(view, weights)[1], centre)
+    finder = Orthogonaliser(stacked, _weigh_columns(view, weights)[1], centre, space.placement.rows)
 
     def at(lam: float) -> View:
         rotation, penalty = finder.basis(lam / space.unit)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.objective.families import Array
+from jaxreg.solvers.solution import Status
 
 _NEIGHBOURS = 12
 _REACH = 6.0
@@ -69,3 +70,13 @@ def start_weights(lams: Array, solved: Array, noise: float) -> Array:
     system = covariance(known, known) + noise * (identity + 1)
     weights = xp.linalg.solve(system, covariance(known, wanted)).mT
     return weights + (1 - weights.sum(-1, keepdims=True)) * identity[0]
+
+
+def carry_no_optimum(status: Array) -> Array:
+    """Along axis 1, a descending grid: classes that one λ lets separate, every smaller λ does.
+
+    A later fit starts so far out that it has no gradient left to show it.
+    """
+    xp = status.__array_namespace__()
+    seen = xp.cumsum(status == Status.NO_OPTIMUM, axis=1) > 0
+    return xp.where(seen, int(Status.NO_OPTIMUM), status)

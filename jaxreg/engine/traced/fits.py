@@ -12,7 +12,7 @@ from jaxreg.engine.path import Limits
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.traced import steps
 from jaxreg.engine.traced.wide import Reduction
-from jaxreg.engine.waves import schedule, start_weights
+from jaxreg.engine.waves import carry_no_optimum, schedule, start_weights
 from jaxreg.solvers.solution import Status
 
 
@@ -81,6 +81,7 @@ def fit_path(
     count = jnp.zeros(shape, jnp.int32)
     empty = Fits(first, jnp.zeros(shape, design.dtype), count, count)
     (path, _), _ = jax.lax.scan(advance, (empty, preconditioner), (*waves, mixes))
+    path = path._replace(status=carry_no_optimum(path.status))
 
     # The front door would finish these fits in float64. Here they can only be reported.
     precision = jnp.finfo(design.dtype)
