@@ -18,6 +18,7 @@ from jaxreg.selection.metrics import Metric
 from jaxreg.selection.scoring import FoldScorer
 
 _MOST_EXTENSIONS = 8
+_MOST_REFITS = 32
 
 
 class Search:
@@ -74,6 +75,10 @@ class Search:
         if with_path:
             tasks = [*tasks, job.all_rows] if self.refit else [tasks[0]._replace(keep=True)]
         outcome = job.solve(tasks, grid[:, None], scorer)
+        # Many such rows are no outliers but wide data, where the closed form is right.
+        if 0 < len(scorer.fragile) <= _MOST_REFITS:
+            scorer.leaves_one_out = False
+            job.solve([self.fold_task(fold) for fold in scorer.fragile], grid[:, None], scorer)
         return scorer.scores(), outcome
 
     def run(self, lams: np.ndarray | None) -> CrossValidation:

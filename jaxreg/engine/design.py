@@ -151,10 +151,11 @@ class Design:
     def _loop(
         self, part: Callable, per_row: Any, lanes: int, merge: Callable, result_shape: Callable
     ) -> Any:
-        size, limit = self.height, self.layout.chunk_size
-        row_size = max(lanes, self.matrix.shape[1] // 16)
-        while not self.sparse and size * row_size > limit and size % 2 == 0 and size > 256:
-            size //= 2
+        size, limit, columns = self.height, self.layout.chunk_size, self.matrix.shape[1]
+        # A chunk is a copy, which must fit the cache, while the whole matrix is used in place.
+        if not self.sparse and size * max(lanes, columns // 16) > limit:
+            while size * max(lanes, columns // 4) > limit and size % 2 == 0 and size > 256:
+                size //= 2
         if size == self.height:
             return part(self if self.sparse else self.chunk(0, size), per_row)
 

@@ -110,7 +110,7 @@ class _Shape:
 
     def sample(self) -> int:
         """Enough rows for a fair Hessian, and more while they cost less than a lane's step."""
-        rows = int(max(2.2 * self.n, self.lane / self.gram_row, 1024)) // 128 * 128
+        rows = int(max(2.5 * self.n, self.lane / self.gram_row, 1024)) // 128 * 128
         return 0 if self.sparse or 2 * rows > self.m else rows
 
     def build(self, sample: int) -> float:
@@ -170,7 +170,7 @@ def _plan(
     step = shape.reading + folds * width * outputs * shape.lane
     step += dense * groups * 2 * n**2 * shape.itemsize * _BYTE
     exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
-    patience = max(round(1.3 * groups * shape.build(sample) / step), 4 if dense else 50)
+    patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
     return Plan(family, method, folds, width, outputs, dense, pooled, exact, sample, patience, step)
 
 

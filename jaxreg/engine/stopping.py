@@ -174,6 +174,8 @@ def judge(
     # Every lane waits for the slowest, so the fewer groups lag, the sooner their Hessians pay.
     lagging = (old.status == RUNNING) & stale & (estimate > 100 * goal.aim * scale)
     price = plan.patience * lagging.any(1).mean() if plan.dense else 25
+    # A borrowed Hessian dates from the start of the path, and the rest will need new ones anyway.
+    price = jnp.where(per_lane(plan, preconditioner.borrowed), price / 3, price)
     overdue = lagging & (per_lane(plan, preconditioner.age) >= jnp.maximum(price, 4))
     unvouched = ~good & (estimate <= goal.tol * scale / 1e3)
     new = Watch(

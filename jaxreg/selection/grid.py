@@ -20,8 +20,13 @@ def default_grid(strengths: np.ndarray, rows: int, family: Family) -> np.ndarray
     curvature = 1 if family.quadratic else 0.25
     # The sum bounds the strongest direction. Wide data spreads it over `rows` directions.
     top = 100 * strengths.sum()
-    bottom = 1e-4 * max(np.median(strengths), strengths.sum() / rows * (len(strengths) > rows))
-    return curvature * np.geomspace(top, bottom, _COUNT)
+    if len(strengths) > rows:
+        bottom = 1e-4 * max(np.median(strengths), strengths.sum() / rows)
+    else:
+        # A column in small units may be the one that matters.
+        bottom = min(1e-4 * np.median(strengths), 0.1 * strengths.min())
+    count = int(np.clip(2 * np.log10(top / bottom), _COUNT, 2 * _COUNT - 1))
+    return curvature * np.geomspace(top, bottom, count)
 
 
 def extension(lams: np.ndarray, scores: np.ndarray, greater_is_better: bool) -> np.ndarray:

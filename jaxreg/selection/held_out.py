@@ -13,7 +13,7 @@ from jaxreg.engine.spectrum import Spectrum
 from jaxreg.objective.families import Family
 from jaxreg.selection.metrics import Metric
 
-_SELF_FITTED = 1e-10
+_SELF_FITTED = 1e-12
 """A row whose leverage is this near 1 at λ = 0 is taken to fit itself exactly."""
 
 
@@ -106,7 +106,8 @@ def leave_one_out_squares(
 ) -> tuple[jax.Array, ...]:
     """Each row's squared error in the fit without it, summed over targets if given `shares`.
 
-    Also, to judge rounding errors: the least 1 − h at each λ, the errors' weighted sum and Σ w·y².
+    Also, to judge rounding errors: the least 1 − h of each row and at each λ, the errors' weighted
+    sum, and Σ w·y².
 
     That error is r / (1 − h), from the residual r and leverage h of the fit on all rows. Where a
     row can fit itself, both vanish as λ → 0. With `limit`, in an orthonormal basis, each is taken
@@ -144,10 +145,12 @@ def leave_one_out_squares(
 
     subset = in_basis(design, spectrum).in_dense_chunks()
     squares, slack = subset.map_rows(part, rows, min(lams.shape[1] * len(rows.targets), 256))
-    slack = design.total(jnp.where(rows.weights > 0, slack, 1).min(-1), jax.lax.pmin)
+    slack = jnp.where(rows.weights > 0, slack, 1)
+    by_row, by_lam = slack.min(0), design.total(slack.min(-1), jax.lax.pmin)
     totals = (rows.weights * rows.targets**2).sum(-1)
     totals = totals if shares is None else (shares * totals).sum(keepdims=True)
     sums, totals = design.total(((rows.weights * squares).sum(-1), totals))
     if axes := design.layout.axes:
         squares = jax.lax.all_gather(squares, axes, axis=2, tiled=True)
-    return squares, slack, sums, totals
+        by_row = jax.lax.all_gather(by_row, axes, tiled=True)
+    return squares, by_row, by_lam, sums, totals

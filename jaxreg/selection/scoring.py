@@ -1,5 +1,7 @@
 """Collect each fold's score at each λ as the engine produces the fits."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -10,6 +12,9 @@ from jaxreg.engine.workspace import Problem
 from jaxreg.selection import held_out
 from jaxreg.selection.folds import Folds
 from jaxreg.selection.metrics import Metric, indicators, mean_over_outputs, score
+
+_FRAGILE = 1e-7
+"""Below this 1 − h, rounding may decide whether a row is an outlier or fits itself exactly."""
 
 
 class FoldScorer:
@@ -33,6 +38,8 @@ class FoldScorer:
         # Leave-one-out has a fold per row, so its targets are summed as they come.
         self._summed = leaves_one_out and not per_target
         self._values = np.zeros((count, 1 if self._summed else outputs, len(folds)))
+        self.fragile = np.zeros(0, int)
+        """Folds whose leave-one-out score a refit would give more safely."""
 
     def scores(self) -> np.ndarray:
         """(folds, λ), or (folds, λ, targets) per target."""
@@ -111,7 +118,10 @@ class FoldScorer:
                 design, (tested, subsets.local), subsets.used, spectrum, projection, grid
             )
         )
-        self._values[positions[:, None], outputs, fold] = squares[:count] / self.weights[test].sum()
+        means = squares[:count] / self.weights[test].sum()
+        if self._summed:
+            means = means @ self._shares(outputs)[:, None]
+        self._store(positions, outputs, fold, means)
         return self._growth(squares[:count], totals, design.dtype)
 
     def _leave_one_out(
@@ -125,16 +135,14 @@ class FoldScorer:
         grid: np.ndarray,
     ) -> np.ndarray:
         design, space = attempt.view.design, attempt.view.space
-        shares = np.zeros(len(outputs), design.dtype)
-        shares[: np.ptp(outputs) + 1] = self._target_shares()[outputs[0] : outputs[-1] + 1]
-        squares, slack, sums, totals = jax.device_get(
+        squares, row_slack, slack, sums, totals = jax.device_get(
             held_out.leave_one_out_squares(
                 design,
                 space.rows(weights, outputs),
                 spectrum,
                 projection,
                 grid,
-                shares if self._summed else None,
+                self._shares(outputs).astype(design.dtype) if self._summed else None,
                 limit=attempt.limit,
             )
         )
@@ -142,25 +150,33 @@ class FoldScorer:
         squares = space.placement.gather(squares[:count])
         if len(self.folds) < squares.shape[-1]:
             squares = squares[..., self.folds.tested]
-        if not self._summed:
-            self._values[positions[:, None], outputs] = squares
-        elif outputs[0] == 0:
-            self._values[positions] = squares
-        else:
-            self._values[positions] += squares
+        self._store(positions, outputs, slice(None), squares)
+        if attempt.limit:
+            row_slack = space.placement.gather(row_slack)[self.folds.tested]
+            self.fragile = np.union1d(self.fragile, np.flatnonzero(row_slack < _FRAGILE))
         growth = self._growth(sums[:count], totals, design.dtype)
         return np.ones(count) if attempt.limit else growth / np.maximum(slack[:count], 1e-30)
 
-    def _target_shares(self) -> np.ndarray:
-        """What each target's squared error counts for in the mean over targets."""
-        outputs = self.problem.outputs
+    def _store(
+        self, positions: np.ndarray, outputs: np.ndarray, folds: Any, new: np.ndarray
+    ) -> None:
+        if not self._summed:
+            self._values[positions[:, None], outputs, folds] = new
+        elif outputs[0] == 0:
+            self._values[positions, :, folds] = new
+        else:
+            self._values[positions, :, folds] += new
+
+    def _shares(self, outputs: np.ndarray) -> np.ndarray:
+        """What each target's squared error counts for in their mean; 0 for a block's padding."""
+        shares = (np.diff(outputs, prepend=-1) > 0) / self.problem.outputs
         if not self.metric.relative_to_variance:
-            return np.full(outputs, 1 / outputs)
-        y = self.problem.y
+            return shares
+        y = self.problem.y[:, outputs]
         deviations = y - y[self.weights.argmax()].astype(np.float64)
         deviations -= np.average(deviations, 0, self.weights)
         variance = np.average(deviations**2, 0, self.weights)
-        return 1 / np.where(variance > 0, variance, np.inf) / outputs
+        return shares / np.where(variance > 0, variance, np.inf)
 
     @staticmethod
     def _growth(squares: np.ndarray, totals: np.ndarray, dtype: np.dtype) -> np.ndarray:
