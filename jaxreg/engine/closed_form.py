@@ -9,7 +9,7 @@ from jaxreg.engine import ridge
 from jaxreg.engine.lanes import Lanes
 from jaxreg.engine.plan import even_block
 from jaxreg.engine.spectrum import Spectrum
-from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands, blocks
+from jaxreg.engine.tasks import Attempt, Outcome, Scorer, bands, blocks
 from jaxreg.engine.views import View
 from jaxreg.solvers.solution import Status
 
@@ -41,7 +41,7 @@ def _solve_task(
     most_growth = _MOST_ERROR[size] / np.finfo(dtype).eps
     host_weights = task.weights()
     weights = space.weights([host_weights])
-    gram, diagonal, penalty = _moments(view, task, weights)
+    gram, diagonal, penalty = _moments(view, None if attempt.thorough else task.removed, weights)
     room = problem.layout.block_bytes // size // max(design.width, 1024) // 8
     targets = even_block(problem.outputs, room)
 
@@ -82,18 +82,18 @@ def _solve_task(
     return doubt
 
 
-def _moments(view: View, task: Task, weights: Any) -> tuple[Any, Any, Any]:
+def _moments(view: View, removed: np.ndarray | None, weights: Any) -> tuple[Any, Any, Any]:
     """The task's AᵀWA, the diagonal that sets the size of its rounding errors, and its penalty."""
     space = view.space
-    if task.removed is None or view.design.sparse:
+    if removed is None or view.design.sparse:
         return ridge.moments(view.design, weights, view.penalty)
     if "gram" not in view.cache:
         everything = space.weights([space.problem.weights])
         view.cache["gram"] = everything, ridge.moments(view.design, everything, view.penalty)
     everything, whole = view.cache["gram"]
-    if not len(task.removed):
+    if not len(removed):
         return whole
-    removed = space.placement.subsets([task.removed])
+    removed = space.placement.subsets([removed])
     per_row = weights, everything, removed.local
     return ridge.moments_without(view.design, per_row, view.penalty, whole[0], removed.used)
 

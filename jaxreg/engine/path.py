@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg.engine.columns import Penalty, column_extents, fold_penalties
+from jaxreg.engine.columns import Penalty, column_extents, column_squares, fold_penalties
 from jaxreg.engine.descent import Descent, descend
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, lane_sum
@@ -35,7 +35,7 @@ class Block(NamedTuple):
     missing: jax.Array
     """Lanes in which a class has no training rows."""
     filled: jax.Array
-    """The columns that are not all zero."""
+    """The columns that are not all zero in the training rows."""
 
 
 def default_tol(dtype: Any) -> float:
@@ -69,8 +69,11 @@ def begin(
         missing = missing.any(2, keepdims=True)
     weights = rows.weights.sum(0)
     extent = column_extents(design, weights > 0)
+    filled = extent > 0
+    if plan.folds > 1 and design.rotation is None:
+        filled = column_squares(design, rows.weights)[:, None, None] > 0
     penalties = fold_penalties(design, rows.weights, penalty)
-    block = Block(outputs, penalties, extent.at[0].set(0), null, zero_cost, missing, extent > 0)
+    block = Block(outputs, penalties, extent.at[0].set(0), null, zero_cost, missing, filled)
     return block, unbuilt(plan, design.width, design.dtype)
 
 

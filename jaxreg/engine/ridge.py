@@ -39,7 +39,9 @@ def diagonalise(
     gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: jax.Array, exact: bool
 ) -> Spectrum:
     with jax.default_matmul_precision("highest"):
-        spectrum = factorise(gram, penalty[0], lam, exact)._replace(diagonal=diagonal)
+        spectrum = factorise(gram, penalty[0], lam, exact)
+    # The rotation's rounding must not give an empty column a slope.
+    spectrum = spectrum._replace(basis=spectrum.basis * (diagonal > 0), diagonal=diagonal)
     return jax.tree.map(lambda a: a[None, None], spectrum)
 
 
@@ -78,9 +80,7 @@ def coefficients(
     cost, gradient = evaluate(design, rows, lanes, u, family)
     correction = spectrum.solve(gradient, lanes.lam)
     gain = (gradient * correction).sum(-1) / 2
-    # The rotation's rounding must not give an empty column a slope.
-    u = jnp.where(spectrum.diagonal[:, None] > 0, u - correction, 0)
-    return u, jnp.maximum(cost[..., 0] - gain, 0), (shrunk * projection).sum(-1) / 2
+    return u - correction, jnp.maximum(cost[..., 0] - gain, 0), (shrunk * projection).sum(-1) / 2
 
 
 def in_basis(design: Design, spectrum: Spectrum) -> Design:
