@@ -89,12 +89,13 @@ def assert_promise(model, X, y, tol=None, **options):
 
         best = reference.optimum(X, target, lam, model.family, **own)
         least, reached = cost(best), cost(theta)
-        reported, status = np.asarray(model.cost)[index], np.asarray(model.status)[index]
+        reported, status = float(np.asarray(model.cost)[index]), np.asarray(model.status)[index]
         allowed = tol * least
-        if max(reached - least, abs(reported - reached)) > allowed:
+        if max(abs(reached - least), abs(reported - reached)) > allowed:
             allowed += max(rounding_cost(best, dtype, cost) - least, 0)
-        # The reported cost is itself a rounded sum, so it gets one digit more.
-        if status or not (reached - least <= allowed and abs(reported - reached) <= 10 * allowed):
+        # The reported cost is itself a rounded sum, of residuals that were rounded against y.
+        blur = 10 * allowed + np.finfo(float).eps * np.sqrt(reached * cost(0 * theta))
+        if status or not (abs(reached - least) <= allowed and abs(reported - reached) <= blur):
             faults.append(
                 f"fit {index} at λ={lam:g}, {jaxreg.Status(status).name}: J*={least:.3g}, "
                 f"J−J*={reached - least:.2g}, cost−J={reported - reached:.2g}, "

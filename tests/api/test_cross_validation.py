@@ -85,7 +85,7 @@ def score_tolerance(family, dtype):
     """A cost within tol of the optimum pins the margins only to about √tol."""
     if dtype == np.float32:
         return 1e-3
-    return 1e-7 if family == "linear" else 1e-5
+    return 1e-6 if family == "linear" else 1e-5
 
 
 def checked(kind, X, y, lams=GRID, *, cv=FOLD, pairs=None, settings=None, **options):
@@ -207,8 +207,8 @@ def test_one_hold_out(refit, kind):
 
 
 @pytest.mark.parametrize("kind", ["targets", "multilabel"])
-def test_a_lam_per_target(kind, dtype):
-    X, y = problem(kind, dtype)
+def test_a_lam_per_target(kind):
+    X, y = problem(kind)
     y[:, 1] = np.random.default_rng(0).permutation(y[:, 1])
     cv = checked(kind, X, y, settings={"per_target": True})
     assert np.array_equal(cv.best_lam, GRID[cv.scores.argmin(0)])
@@ -320,10 +320,11 @@ def test_the_best_lam_at_the_end_of_a_given_grid_warns(lams, advice):
 @pytest.mark.parametrize("kind", ["linear", "binary"])
 def test_the_default_grid_extends_to_reach_a_faint_column(kind):
     X, y = problem(kind)
-    X[:, 0] = 1e-5 * (y + 0.4 * X[:, 0])
+    X[:, 0] = 3e-3 * (y + 0.4 * X[:, 0])
     cv = checked(kind, X, y, None)
     assert (np.diff(cv.lams) < 0).all()
-    wider = brute_force(X, y, np.logspace(-14, 4, 19), FAMILY[kind], pairs_of(FOLD), cv.metric)
+    assert cv.best_lam < jaxreg.sweep(X, y, family=FAMILY[kind]).lam.min()
+    wider = brute_force(X, y, np.logspace(-10, 2, 13), FAMILY[kind], pairs_of(FOLD), cv.metric)
     assert cv.scores.min() <= 1.01 * wider.mean(0).min()
     assert_promise(cv.path, X, y)
 

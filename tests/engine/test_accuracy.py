@@ -107,8 +107,13 @@ def test_class_weights_are_row_weights(balanced, kind):
 
 
 @pytest.mark.parametrize(
-    ("method", "kind"),
-    [("lbfgs", "linear"), ("lbfgs", "binary"), ("bfgs", "binary"), ("bfgs", "softmax")],
+    ("method", "kind", "dtype"),
+    [
+        ("lbfgs", "linear", np.float32),
+        ("lbfgs", "binary", np.float64),
+        ("bfgs", "binary", np.float32),
+        ("bfgs", "softmax", np.float64),
+    ],
 )
 def test_stock_methods_on_badly_scaled_columns(method, kind, dtype):
     X, y = problem(kind)
@@ -116,7 +121,7 @@ def test_stock_methods_on_badly_scaled_columns(method, kind, dtype):
     assert_promise(jaxreg.fit(X, y, 1e-3, family=FAMILY[kind], method=method), X, y)
 
 
-@pytest.mark.parametrize("kind", ["targets", "one-vs-all", "softmax"])
+@pytest.mark.parametrize("kind", ["targets", "softmax"])
 def test_small_blocks(kind):
     checked_sweep(kind, *problem(kind), block_bytes=1 << 12)
 

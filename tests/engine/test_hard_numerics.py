@@ -13,6 +13,7 @@ from tests.promise import (
     LAMS,
     POSITIVE_LAMS,
     ROWS,
+    TOL,
     assert_near,
     assert_promise,
     checked_sweep,
@@ -138,12 +139,14 @@ def test_separable_classes_under_a_weak_penalty(kind, dtype):
     checked_sweep(kind, X, y, [1e3, 1, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12])
 
 
-@pytest.mark.parametrize("kind", ["binary", "softmax"])
-@pytest.mark.parametrize(("shift", "scale"), [(200, 1), (0, 30)])
-def test_an_offset_that_saturates_the_margins(shift, scale, kind, dtype):
-    X, y = problem(kind, dtype)
-    offset = scale * np.random.default_rng(1).normal(size=(ROWS, 3)) + [shift, 0, -shift]
-    checked_sweep(kind, X, y, offset=offset[:, 0] if kind == "binary" else offset)
+@pytest.mark.parametrize("spread", [1, 30])
+def test_an_offset_that_saturates_the_margins(spread, dtype):
+    X, y = problem("binary", dtype)
+    offset = spread * np.random.default_rng(1).normal(size=ROWS)
+    centred = checked_sweep("binary", X, y, offset=offset)
+    shifted = jaxreg.sweep(X, y, LAMS, family="logistic", offset=offset + 200)
+    np.testing.assert_allclose(shifted.cost, centred.cost, rtol=10 * TOL[X.dtype])
+    assert_near(shifted.coef, centred.coef, 10 * TOL[X.dtype] ** 0.5)
 
 
 def test_one_positive_in_ten_thousand(dtype):

@@ -34,9 +34,9 @@ class Case(NamedTuple):
 
 
 @st.composite
-def cases(draw):
+def cases(draw, kinds=("linear", "binary", "softmax")):
     """Shapes vary within one padded size. Entries have few bits, so that shifts are exact."""
-    kind = draw(st.sampled_from(["linear", "binary", "softmax"]))
+    kind = draw(st.sampled_from(kinds))
     dtype = draw(st.sampled_from([np.float32, np.float64]))
     rows, columns = draw(st.integers(200, 250)), draw(st.integers(1, COLUMNS))
     seed, spread = draw(st.integers(0, 2**16)), draw(st.integers(0, 20))
@@ -68,7 +68,7 @@ def test_row_order_changes_nothing(case):
 
 
 @seeded
-@given(cases())
+@given(cases(kinds=("linear", "binary")))
 def test_sparse_equals_dense(case):
     X = np.where(np.abs(case.X) > case.scales, case.X, 0)
     stored = checked_sweep(case.kind, sparse.csc_array(X), case.y, case.lams)

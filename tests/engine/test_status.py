@@ -129,8 +129,9 @@ def test_a_constant_target_does_not_spoil_the_others(dtype):
     assert (path.theta[:, 1] == [2.5] + [0] * COLUMNS).all()
 
 
-@classifiers
-@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+@pytest.mark.parametrize(
+    ("method", "kind"), [("auto", "binary"), ("auto", "softmax"), ("lbfgs", "binary")]
+)
 def test_running_out_of_steps_is_reported(method, kind):
     X, y = problem(kind)
     with pytest.warns(ConvergenceWarning, match="max_iter") as caught:

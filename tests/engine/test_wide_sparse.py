@@ -154,7 +154,7 @@ def certified_gap(theta, X, y, lam, family):
 def newton_optimum(theta, X, y, lam, family):
     """θ* by Newton steps with conjugate gradients from a nearby θ, and the cost function."""
     A = sparse.hstack([np.ones((len(y), 1)), X.astype(np.float64)], format="csr")
-    ridge, theta = lam * (np.arange(A.shape[1]) > 0), theta.astype(np.float64)
+    ridge, theta = float(lam) * (np.arange(A.shape[1]) > 0), theta.astype(np.float64)
 
     def cost(theta):
         z = A @ theta
