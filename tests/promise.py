@@ -95,6 +95,7 @@ def assert_promise(model, X, y, tol=None, **options):
             allowed += max(rounding_cost(best, dtype, cost) - least, 0)
         # The reported cost is itself a rounded sum, of residuals that were rounded against y.
         blur = 10 * allowed + np.finfo(float).eps * np.sqrt(reached * cost(0 * theta))
+        blur += float(np.spacing(dtype.type(reported)))
         if status or not (abs(reached - least) <= allowed and abs(reported - reached) <= blur):
             faults.append(
                 f"fit {index} at λ={lam:g}, {jaxreg.Status(status).name}: J*={least:.3g}, "
