@@ -28,6 +28,10 @@ class Direction(NamedTuple):
     step: jax.Array
     gradient: jax.Array
     """As predicted at the minimum along the last step."""
+    measured: jax.Array
+    """The gradient at the point itself."""
+    newton: jax.Array
+    """P⁻¹ times that."""
     decrement: jax.Array
     """The estimated distance to the optimal cost."""
 
@@ -49,9 +53,11 @@ def direction(pair: Pair, g: jax.Array, pg: jax.Array, dot: Dot) -> Direction:
     rho = reciprocal(pair.curvature)
     slope = dot(pair.s, g)
     along = rho * slope
+    measured, newton = g, pg
     g, pg = g - along * pair.y, pg - along * pair.py
     scale = jnp.where(
         rho > 0, jnp.clip(pair.curvature * reciprocal(dot(pair.y, pair.py)), 1e-4, 1e4), 1
     )
     step = (scale * rho * dot(pair.y, pg) - along) * pair.s - scale * pg
-    return Direction(step, g, (along * slope + jnp.maximum(scale, 1) * jnp.abs(dot(g, pg))) / 2)
+    decrement = (along * slope + jnp.maximum(scale, 1) * jnp.abs(dot(g, pg))) / 2
+    return Direction(step, g, measured, newton, decrement)

@@ -81,6 +81,8 @@ class _Trust(NamedTuple):
     """How far it may overstate the curvature, because the lane has moved since it was built."""
     blur: jax.Array
     """The same, because rounding hid the flattest directions when it was factorised."""
+    overstated: jax.Array
+    """Like `doubt`, for each column alone."""
 
 
 def _lane_max(plan: Plan, a: jax.Array) -> jax.Array:
@@ -107,7 +109,8 @@ def _trust(
     doubt = jnp.maximum(
         jnp.maximum(jnp.exp(drift - _NEARBY), ratio / 10), jnp.where(borrowed, 100, 1)
     )
-    return _Trust(borrowed | (ratio > 3) | (drift > 0.5), doubt, blur)
+    overstated = jnp.exp(jnp.abs(moved) * goal.extent) * jnp.where(borrowed, 10, 1)
+    return _Trust(borrowed | (ratio > 3) | (drift > 0.5), doubt, blur, overstated)
 
 
 def judge(
@@ -123,7 +126,7 @@ def judge(
 ) -> Watch:
     family, ridge, decrement = plan.family, lanes.ridge, heading.decrement
     eps = jnp.finfo(u.dtype).eps
-    stale, doubt, blur = _trust(goal, lanes, preconditioner, u, plan)
+    stale, doubt, blur, overstated = _trust(goal, lanes, preconditioner, u, plan)
     fresh = (doubt <= 1) | (not plan.dense)
     reach = jnp.abs(heading.step) * goal.extent * (not family.quadratic)
     escaping = _lane_max(plan, jnp.where(ridge > 0, 0, reach)) > _SETTLED
@@ -133,15 +136,18 @@ def judge(
     rate = jnp.where(plan.faithful & (rate > 0), jnp.clip(10 * rate, 0.1, 1), 1)
     estimate = _SAFETY * decrement * rate
     diagonal = preconditioner.spectrum.diagonal[:, None]
-    gradient = heading.gradient if plan.dense else preconditioner.spectrum.enter(heading.gradient)
-    # Without a penalty there is no bound, so a little of the diagonal stands in. That is unsafe
-    # while a step still moves some margin far: an outlier's curvature may be about to vanish.
-    settled = _lane_max(plan, reach) <= 10 * _SETTLED
+    # An outlier's curvature can hide all other rows and then vanish. Until it does, a true Newton
+    # step moves its margin by about 1, and neither the decrement nor a prediction can be trusted.
+    newton_reach = jnp.abs(heading.newton) * goal.extent * overstated * (not family.quadratic)
+    settled = _lane_max(plan, jnp.fmax(reach, newton_reach)) <= 6 * _SETTLED
+    gradient = jnp.where(settled, heading.gradient, heading.measured)
+    gradient = gradient if plan.dense else preconditioner.spectrum.enter(gradient)
+    # Without a penalty there is no bound, so a little of the diagonal stands in.
     floor = jnp.where(goal.extent > 0, 1e-8 * settled, 1e-3 if plan.dense else 0.3)
     least = jnp.maximum(ridge, floor.astype(u.dtype) * diagonal)
     bound = lane_sum(family, gradient**2 * reciprocal(least)) / 2
     if plan.faithful:
-        bound = jnp.fmin(jnp.where(settled, estimate * doubt, jnp.inf), bound / _BOUND_SLACK)
+        bound = jnp.where(settled, jnp.fmin(estimate * doubt, bound / _BOUND_SLACK), bound)
     scale = cost + family.quadratic * (16 * eps) ** 2 / goal.tol * goal.zero_cost
     near = estimate <= goal.tol * scale
     # A direction whose curvature underflowed gets no step, so the decrement says nothing of it.
