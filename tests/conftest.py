@@ -1,11 +1,15 @@
 """Fixtures that every part of the suite may use."""
 
+import gc
 import os
 import pathlib
 
 import jax
 import numpy as np
 import pytest
+
+# Tracing makes millions of small objects, and each collection rescans all compiled programs.
+gc.set_threshold(200_000, 50, 50)
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ import scipy.sparse
 
 from jaxreg.api.dataset import Dataset
 from jaxreg.engine.design import Layout
+from jaxreg.engine.options import check_block_bytes
 from jaxreg.engine.plan import layout_for
 from jaxreg.engine.sharding import row_axes
 
@@ -30,9 +31,7 @@ def check_devices(X: Any, mesh: Any, block_bytes: Any) -> None:
             "mesh must be a jax.sharding.Mesh of devices, such as "
             f"jax.make_mesh((jax.device_count(),), ('rows',)); got {mesh!r:.80}"
         )
-    whole = isinstance(block_bytes, int | np.integer) and not isinstance(block_bytes, bool)
-    if block_bytes is not None and not (whole and block_bytes > 0):
-        raise ValueError(f"block_bytes must be a positive integer; got {block_bytes!r}")
+    check_block_bytes(block_bytes)
     if not isinstance(X, jax.Array) or X.ndim != 2 or X.sharding.num_devices == 1:
         return
     advice = "use jax.device_put(X, jax.NamedSharding(mesh, jax.P(mesh.axis_names)))"

@@ -10,7 +10,8 @@ from jaxreg.api.arrays import as_matrix, check_values, read_numbers, refuse_nega
 from jaxreg.api.dataset import Dataset
 from jaxreg.api.frames import Schema, as_frame, learn_frame
 from jaxreg.api.labels import check_classes, read_class_weight, read_labels
-from jaxreg.api.options import check_flag, refuse_tracers
+from jaxreg.api.options import refuse_tracers
+from jaxreg.engine.options import check_flag
 from jaxreg.objective.families import Family, family_named
 
 

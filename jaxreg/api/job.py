@@ -123,7 +123,8 @@ class Job:
     def solve(self, tasks: list[Task], lams: np.ndarray, scorer: Scorer | None = None) -> Outcome:
         """Fit the tasks at `lams`: (λ, 1) in descending order, or (1, outputs)."""
         dataset = self.dataset
-        if any(task.keep for task in tasks):
+        # Only the closed form scores a fold without holding its coefficients.
+        if any(task.keep for task in tasks) or not dataset.family.quadratic:
             shape = len(lams), dataset.outputs, dataset.X.shape[1] + 1
             refuse_oversized(shape, dataset.dtype, "the coefficients")
         total = len(tasks) * len(lams) * dataset.outputs

@@ -3,14 +3,13 @@
 import math
 import numbers
 import os
-from collections.abc import Collection
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxreg.api.arrays import read_numbers, refuse_negative
-from jaxreg.engine.plan import METHODS
+from jaxreg.engine.options import METHODS, check_choice
 
 
 def read_lams(lams: Any, name: str) -> np.ndarray:
@@ -22,16 +21,6 @@ def read_lams(lams: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} is empty")
     refuse_negative(values if np.ndim(lams) else values.reshape(()), name)
     return values
-
-
-def check_choice(name: str, value: Any, valid: Collection[Any]) -> None:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in valid):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, valid))}; got {value!r}")
-
-
-def check_flag(name: str, value: Any) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}")
 
 
 def check_solver_options(method: Any, tol: Any, max_iter: Any) -> None:

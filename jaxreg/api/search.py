@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.api.job import Job, descending
+from jaxreg.api.job import Job, descending, warn
 from jaxreg.api.model import Model
 from jaxreg.api.options import refuse_oversized
 from jaxreg.api.results import CrossValidation
@@ -93,10 +93,13 @@ class Search:
         with_path &= (len(self.folds) >= 3 or not self.refit) and not self.per_target
 
         scores, outcome = self.score(grid, with_path)
-        for _ in range(_MOST_EXTENSIONS if lams is None else 0):
+        for left in range(_MOST_EXTENSIONS, -1, -1) if lams is None else ():
             means = mean_scores(scores, self.fold_weights)
             more = extension(grid, means, self.metric.greater_is_better)
-            if not len(more):
+            if len(more) and not left:
+                span = f"{grid[-1]:g} to {grid[0]:g}"
+                warn(f"the score still improves at an end of the grid, {span}", UserWarning)
+            if not (len(more) and left):
                 break
             parts = [(grid, scores, outcome), (more, *self.score(more, with_path))]
             grids, all_scores, outcomes = zip(

@@ -8,9 +8,10 @@ import numpy as np
 
 from jaxreg.api import exchange
 from jaxreg.api.job import Job, settle, warn
-from jaxreg.api.options import check_flag, read_lams
+from jaxreg.api.options import read_lams
 from jaxreg.api.results import CrossValidation
 from jaxreg.api.search import Search
+from jaxreg.engine.options import check_flag
 from jaxreg.selection.categories import to_numpy
 from jaxreg.selection.folds import Folds, make_folds
 from jaxreg.selection.metrics import metric_named

@@ -9,8 +9,8 @@ from jaxreg.engine import ridge
 from jaxreg.engine.lanes import Lanes
 from jaxreg.engine.plan import even_block
 from jaxreg.engine.spectrum import Spectrum
+from jaxreg.engine.sums import TrainingSums
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, bands, blocks
-from jaxreg.engine.views import View
 from jaxreg.solvers.solution import Status
 
 BAND = {4: 1e7, 8: 1e12}
@@ -41,7 +41,8 @@ def _solve_task(
     most_growth = _MOST_ERROR[size] / np.finfo(dtype).eps
     host_weights = task.weights()
     weights = space.weights([host_weights])
-    gram, diagonal, penalty = _moments(view, None if attempt.thorough else task.removed, weights)
+    sums = TrainingSums(view, weights, None if attempt.thorough else task.removed)
+    gram, diagonal, penalty = sums.moments()
     room = problem.layout.block_bytes // size // max(design.width, 1024) // 8
     targets = even_block(problem.outputs, room)
 
@@ -55,13 +56,13 @@ def _solve_task(
         inflation = np.asarray(ridge.inflation_at(spectrum, penalty, ends)).max()
         if not inflation <= most_growth:
             doubt |= band
-            if not attempt.last:
+            if dtype == np.float32:  # float64 always follows
                 continue
         part = attempt._replace(
             lams=np.clip(lams, *values[[0, -1]]) * space.unit, wanted=attempt.wanted & band
         )
         for outputs in blocks(problem.outputs, targets):
-            projection = ridge.project(design, space.rows(weights, outputs), spectrum)
+            projection = sums.projection(outputs, spectrum)
             if scorer and task.fold is not None:
                 growth = scorer.score_ridge(
                     part, task.fold, rows, outputs, weights, spectrum, projection
@@ -80,22 +81,6 @@ def _solve_task(
                     part.record(outcome.theta[number], rows[some], outputs, view.theta(u, outputs))
             advance(band.mean() * len(lams) * len(outputs))
     return doubt
-
-
-def _moments(view: View, removed: np.ndarray | None, weights: Any) -> tuple[Any, Any, Any]:
-    """The task's AᵀWA, the diagonal that sets the size of its rounding errors, and its penalty."""
-    space = view.space
-    if removed is None or view.design.sparse:
-        return ridge.moments(view.design, weights, view.penalty)
-    if "gram" not in view.cache:
-        everything = space.weights([space.problem.weights])
-        view.cache["gram"] = everything, ridge.moments(view.design, everything, view.penalty)
-    everything, whole = view.cache["gram"]
-    if not len(removed):
-        return whole
-    removed = space.placement.subsets([removed])
-    per_row = weights, everything, removed.local
-    return ridge.moments_without(view.design, per_row, view.penalty, whole[0], removed.used)
 
 
 def _refined(

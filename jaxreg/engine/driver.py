@@ -17,6 +17,7 @@ from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
 from jaxreg.engine.workspace import Problem, Workspace
+from jaxreg.solvers.solution import Status
 
 _LARGEST_SPARSE_FACTOR = 1500
 """Above this side, iterating on a sparse matrix beats factorising a dense one."""
@@ -39,13 +40,18 @@ class Engine:
         self._views: dict[tuple[type, bool], View] = {}
         rows, columns = problem.X.shape
         self._sparse = scipy.sparse.issparse(problem.X)
+        if self._sparse:
+            # The working copy drops the empty columns, if they are the majority.
+            filled = np.count_nonzero(np.bincount(problem.X.indices))
+            columns = filled if 2 * filled < columns else columns
+        self._columns = columns
         self._wide = 1.25 * rows < columns and rows <= LARGEST_FACTOR and not problem.layout.axes
 
     @property
     def has_leave_one_out(self) -> bool:
         """Whether ridge's closed form gives the leave-one-out scores."""
         problem = self.problem
-        small = self._wide or problem.X.shape[1] < LARGEST_FACTOR
+        small = self._wide or self._columns < LARGEST_FACTOR
         plain = problem.method == "auto" and not problem.standardized.any()
         return problem.family.quadratic and small and plain
 
@@ -74,15 +80,16 @@ class Engine:
         outcome = Outcome(
             {i: np.zeros(theta_shape, problem.dtype) for i, task in enumerate(tasks) if task.keep},
             np.zeros(shape),
-            np.zeros(shape, np.int32),
+            np.full(shape, Status.STALLED, np.int32),
             np.ones(shape, np.int32),
         )
         pending = np.ones((len(tasks), *lams.shape), bool)
         one_out = bool(scorer and scorer.leaves_one_out)
-        levels = list(self._levels(one_out))
-        for level in levels:
-            for attempt in self._attempts(level, tasks, lams, pending, level is levels[-1]):
+        for level in self._levels(one_out):
+            for attempt in self._attempts(level, tasks, lams, pending):
                 direct = self._is_direct(attempt.view.design, level.thorough or one_out)
+                if one_out and not direct:
+                    continue  # an iterative fit has no leverages
                 solver = solve_closed_form if direct else solve_iteratively
                 for number, doubt in solver(attempt, outcome, scorer, advance).items():
                     doubt = (
@@ -105,7 +112,7 @@ class Engine:
     def _levels(self, one_out: bool) -> Iterator[Level]:
         """Ways to solve, from the fastest to the most careful."""
         problem = self.problem
-        rows, columns = problem.X.shape
+        rows, columns = problem.X.shape[0], self._columns
         reduce = self._wide
         if self._sparse and not one_out:
             reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
@@ -142,7 +149,7 @@ class Engine:
         return self._views[dtype, reduced]
 
     def _attempts(
-        self, level: Level, tasks: list[Task], lams: np.ndarray, pending: np.ndarray, last: bool
+        self, level: Level, tasks: list[Task], lams: np.ndarray, pending: np.ndarray
     ) -> Iterator[Attempt]:
         numbers = np.flatnonzero(pending.any((1, 2))).tolist()
         own_penalty = level.reduced and self.problem.standardized.any()
@@ -154,7 +161,7 @@ class Engine:
             wanted = pending[group].any(0) & (lams >= view.least_lam)
             if not wanted.any():
                 continue
-            attempt = functools.partial(_attempt, {i: tasks[i] for i in group}, lams, level, last)
+            attempt = functools.partial(_attempt, {i: tasks[i] for i in group}, lams, level)
             if not level.orthogonal:
                 yield attempt(view, wanted)
                 continue
@@ -180,15 +187,12 @@ def _attempt(
     tasks: dict[int, Task],
     lams: np.ndarray,
     level: Level,
-    last: bool,
     view: View,
     wanted: np.ndarray,
 ) -> Attempt:
     positions = np.flatnonzero(wanted.any(1))
     filled = np.where(wanted, lams, lams[wanted][0])[positions]
-    return Attempt(
-        view, tasks, positions, filled, wanted[positions], level.thorough, last, level.limit
-    )
+    return Attempt(view, tasks, positions, filled, wanted[positions], level.thorough, level.limit)
 
 
 @on_shards()

@@ -77,7 +77,8 @@ def _solve(
             for results, new in zip(outcome[1:], (cost, status[i], iterations[i]), strict=True):
                 attempt.record(results[number], every_lam, lanes, new)
             if task.keep:
-                for rows in np.array_split(every_lam, 1 + fits.u[i].size * count // (count << 22)):
+                pieces = 1 + (count * problem.outputs * space.design.width >> 22)
+                for rows in np.array_split(every_lam, min(pieces, count)):
                     theta = view.theta(fits.u[i, rows], every_output)
                     attempt.record(outcome.theta[number], rows, every_output, theta)
     return doubts

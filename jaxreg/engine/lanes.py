@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.design import Design, Rows
+from jaxreg.engine.products import sum_in_runs
 from jaxreg.objective.families import Array, Family
 
 
@@ -53,7 +54,7 @@ def evaluate(
         y, weights = rows.y(lanes.outputs), rows.weights[:, None, None]
         loss, pull_back = jax.vjp(lambda z: family.loss(z, y), margins(chunk, rows, u))
         (slope,) = pull_back(jnp.broadcast_to(weights, loss.shape))
-        return (weights * loss).sum(-1, keepdims=True), chunk.back(slope)
+        return sum_in_runs(weights * loss), chunk.back(slope)
 
     loss, gradient = design.sum_rows(part, rows, u.size // u.shape[-1])
     pull = lanes.ridge * u

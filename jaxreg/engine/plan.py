@@ -25,7 +25,6 @@ _STEP = 40e-6
 """The fixed cost of a step or a factorisation."""
 LARGEST_FACTOR = 8192
 """The side of the largest matrix that is ever factorised."""
-METHODS = ("auto", "lbfgs", "bfgs")
 
 
 class Plan(NamedTuple):

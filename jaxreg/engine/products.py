@@ -1,4 +1,4 @@
-"""Matrix products, arranged so that XLA runs them at full speed on a CPU."""
+"""Products and sums, arranged so that XLA runs them quickly and accurately on a CPU."""
 
 import itertools
 import math
@@ -13,6 +13,14 @@ _PANEL = 192
 def widened(lanes: jax.Array) -> jax.Array:
     """At least two rows: a product with a single row runs on one core, and takes longer."""
     return lanes if len(lanes) > 1 else jax.lax.optimization_barrier(jnp.vstack([lanes, lanes]))
+
+
+def sum_in_runs(a: jax.Array) -> jax.Array:
+    """Σ over the last axis, kept. One long float32 sum of like terms would drift by 1e-5."""
+    if a.shape[-1] <= 1024 or a.dtype == jnp.float64:
+        return a.sum(-1, keepdims=True)
+    runs = a.reshape(*a.shape[:-1], -1, math.gcd(a.shape[-1], 512)).sum(-1)
+    return jax.lax.optimization_barrier(runs).sum(-1, keepdims=True)
 
 
 def column_products(a: jax.Array) -> jax.Array:

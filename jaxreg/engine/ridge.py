@@ -54,14 +54,26 @@ def inflation_at(spectrum: Spectrum, penalty: jax.Array, lams: jax.Array) -> jax
     return jnp.maximum((variances * diagonal).max(1), spectrum.inflation[0])
 
 
-@on_shards()
-def project(design: Design, rows: Rows, spectrum: Spectrum) -> jax.Array:
-    """AᵀWy in the spectrum's basis, (1, 1, targets, width)."""
-
+def _correlations(design: Design, rows: Rows) -> jax.Array:
     def part(chunk: Design, rows: Rows) -> jax.Array:
         return chunk.back(rows.weights * rows.targets)
 
-    return spectrum.enter(design.sum_rows(part, rows, len(rows.targets) // 8)[None, None])
+    return design.sum_rows(part, rows, len(rows.targets) // 8)
+
+
+correlate = on_shards()(_correlations)
+"""AᵀWy, (targets, width)."""
+
+
+@on_shards()
+def project(
+    design: Design, removed: tuple | None, spectrum: Spectrum, whole: jax.Array, used: Any
+) -> jax.Array:
+    """AᵀWy, less that of some rows, in the spectrum's basis: (1, 1, targets, width)."""
+    if removed is not None:
+        rows, (index,) = removed
+        whole -= _correlations(design.take(index, used), pick(rows, index))
+    return spectrum.enter(whole[None, None])
 
 
 @on_shards()

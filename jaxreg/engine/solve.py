@@ -9,7 +9,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxreg.engine.design import Layout
-from jaxreg.engine.plan import METHODS, layout_for
+from jaxreg.engine.options import METHODS, check_block_bytes, check_choice, check_flag
+from jaxreg.engine.plan import layout_for
 from jaxreg.engine.sharding import row_axes
 from jaxreg.engine.traced import arguments
 from jaxreg.engine.traced.arguments import Data, Options, Settings, as_array
@@ -115,13 +116,10 @@ def _call(
     block_bytes: int | None,
 ) -> Solution:
     """What must happen outside `jit`: reading the static options, and where X lives."""
-    for name, flag in (("fit_intercept", fit_intercept), ("standardize", standardize)):
-        if not isinstance(flag, bool | np.bool_):
-            raise ValueError(f"{name} must be True or False, and static under jit; got {flag!r}")
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}; got {method!r}")
-    if block_bytes is not None and not (isinstance(block_bytes, int) and block_bytes > 0):
-        raise ValueError(f"block_bytes must be a positive integer; got {block_bytes!r}")
+    check_flag("fit_intercept", fit_intercept)
+    check_flag("standardize", standardize)
+    check_choice("method", method, METHODS)
+    check_block_bytes(block_bytes)
     balanced = isinstance(settings.class_weight, str)
     options = Options(family, num_classes, balanced, bool(fit_intercept), bool(standardize), method)
     data = Data(*map(as_array, data, Data._fields))

@@ -42,8 +42,6 @@ class Attempt(NamedTuple):
     wanted: np.ndarray
     """Like `lams`: false where λ only fills the array, and the result must not be kept."""
     thorough: bool
-    last: bool
-    """Whether this is the last resort for these fits."""
     limit: bool
     """Whether the view is orthonormal with a diagonal penalty, so needs no factorisation."""
 

@@ -30,11 +30,6 @@ class Folds:
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
-    @property
-    def complementary(self) -> bool:
-        """Whether each fold trains once on exactly the rows that it does not test."""
-        return not self.trained
-
     def test(self, fold: int) -> np.ndarray:
         return self.tested[self.bounds[fold] : self.bounds[fold + 1]]
 

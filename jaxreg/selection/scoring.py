@@ -37,7 +37,7 @@ class FoldScorer:
         outputs = problem.outputs if problem.y.ndim == 2 else 1
         # Leave-one-out has a fold per row, so its targets are summed as they come.
         self._summed = leaves_one_out and not per_target
-        self._values = np.zeros((count, 1 if self._summed else outputs, len(folds)))
+        self._values = np.full((count, 1 if self._summed else outputs, len(folds)), np.nan)
         self.fragile = np.zeros(0, int)
         """Folds whose leave-one-out score a refit would give more safely."""
 
@@ -90,6 +90,8 @@ class FoldScorer:
                     )
                 else:
                     value = value / weights.sum()
+                if self._summed:
+                    value = value @ self._shares(outputs)[:, None]
                 self._values[attempt.positions[some], :, fold] = value
 
     def score_ridge(

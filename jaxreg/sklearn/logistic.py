@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxreg.api.inputs import read_sample_weight
 from jaxreg.api.job import Job
-from jaxreg.api.options import check_choice, read_lams
+from jaxreg.api.options import read_lams
+from jaxreg.engine.options import check_choice
 from jaxreg.objective.families import LOGISTIC, SOFTMAX, Family
 from jaxreg.objective.predictions import probabilities
 from jaxreg.sklearn.base import LinearEstimator

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.utils.metadata_routing import UNUSED
 
 from jaxreg.api.inputs import read_sample_weight
-from jaxreg.api.options import check_choice, check_flag, read_lams
+from jaxreg.api.options import read_lams
+from jaxreg.engine.options import check_choice, check_flag
 from jaxreg.sklearn.base import RELEASE
 from jaxreg.sklearn.logistic import LinearClassifier, LogisticRegression
 from jaxreg.sklearn.search import Paths, Searching, first_best

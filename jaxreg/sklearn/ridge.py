@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from jaxreg.api.job import Job
-from jaxreg.api.options import check_flag, read_lams
+from jaxreg.api.options import read_lams
+from jaxreg.engine.options import check_flag
 from jaxreg.sklearn import leave_one_out
 from jaxreg.sklearn.base import LinearEstimator
 from jaxreg.sklearn.search import Searching, first_best

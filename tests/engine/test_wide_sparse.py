@@ -205,3 +205,12 @@ def test_sparse_input_is_never_made_dense():
     assert peak < 2e8
     best, cost = newton_optimum(model.theta, X, y, 1, "logistic")
     assert cost(model.theta) / cost(best) - 1 <= 1e-10
+
+
+def test_a_sparse_matrix_of_mostly_empty_columns_is_as_tall_as_its_filled_ones():
+    rng, rows = np.random.default_rng(0), 2000
+    level = rng.integers(0, 5, rows)
+    X = sparse.csr_array((np.ones(rows), (np.arange(rows), level)), (rows, 50_000))
+    y = level + rng.normal(size=rows)
+    means = np.bincount(level, y) / np.bincount(level)
+    assert_near(jaxreg.fit(X, y, 0.0, family="linear").predict(X), means[level], 1e-10)

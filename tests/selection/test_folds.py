@@ -18,7 +18,7 @@ def test_a_count_shuffles_and_stratifies():
     counts = np.array([np.bincount(labels[test], minlength=3) for test in held_out(folds)])
     assert np.ptp(counts, axis=0).max() == np.ptp(counts.sum(1)) == 1
     assert sorted(np.concatenate(held_out(folds))) == list(range(103))
-    assert (folds.complementary, folds.leave_one_out) == (True, False)
+    assert (not folds.trained, folds.leave_one_out) == (True, False)
     assert np.flatnonzero(folds.train(2) == 0).tolist() == held_out(folds)[2]
     assert held_out(folds) == held_out(make_folds(5, rows=103, labels=labels))
     assert held_out(folds) != held_out(make_folds(5, rows=103, labels=labels, seed=1))
@@ -66,7 +66,7 @@ def test_leave_one_out(cv):
 def test_given_folds(cv, expected, complementary):
     folds = make_folds(cv, rows=4)
     assert held_out(folds) == expected
-    assert (folds.complementary, folds.leave_one_out) == (complementary, False)
+    assert (not folds.trained, folds.leave_one_out) == (complementary, False)
 
 
 def test_repeated_training_rows_count_twice():
