@@ -19,7 +19,7 @@ def inverse_cholesky(a: jax.Array) -> jax.Array:
     LAPACK does fewer flops, but its threads and XLA's then compete for the cores.
     """
     size = len(a)
-    if size <= 2 * _BLOCK or size > 12 * _BLOCK:
+    if size <= 2 * _BLOCK or size > 18 * _BLOCK:
         return _direct(a)
     count = -(-size // _BLOCK)
     step = -(-size // count)
