@@ -44,8 +44,9 @@ def default_tol(dtype: Any) -> float:
 
 def limits_for(plan: Plan, tol: Any, max_iter: Any, lams: int) -> Limits:
     """Where steps cost next to nothing, go on past `tol`: coefficients have half its digits."""
-    cheap = plan.step_seconds * -(-lams // plan.width) < 1e-3
-    return Limits(tol, tol * (1e-6 if cheap else 1), 2000 if max_iter is None else max_iter)
+    seconds = plan.step_seconds * -(-lams // plan.width)
+    further = 1e-6 if seconds < 5e-4 else 1e-1 if seconds < 2e-3 else 1
+    return Limits(tol, tol * further, 2000 if max_iter is None else max_iter)
 
 
 @on_shards()

@@ -67,7 +67,8 @@ def per_lane(plan: Plan, per_group: jax.Array) -> jax.Array:
 def start_watch(zero: jax.Array, goal: Goal, preconditioner: Preconditioner, plan: Plan) -> Watch:
     count = jnp.zeros(zero.shape, jnp.int32)
     age = per_lane(plan, preconditioner.age) + count
-    wanting = (age < 0) | (not plan.dense)
+    # A new diagonal costs under two steps, and at the start of a wave it interrupts no search.
+    wanting = (age < 0) | (age >= 16) & (not plan.dense)
     infinity = zero + jnp.inf
     return Watch(count + RUNNING, count - 1, wanting, zero, infinity, infinity, count, count)
 
@@ -134,7 +135,8 @@ def judge(
     # The result takes one more step, which a faithful Hessian makes about as good as the last.
     rate = decrement * reciprocal(old.best_decrement)
     rate = jnp.where(plan.faithful & (rate > 0), jnp.clip(10 * rate, 0.1, 1), 1)
-    estimate = _SAFETY * decrement * rate
+    # A Hessian per class leaves out how coupled classes pull against each other.
+    estimate = _SAFETY * decrement * (3 if family.coupled else rate)
     diagonal = preconditioner.spectrum.diagonal[:, None]
     # An outlier's curvature can hide all other rows and then vanish. Until it does, a true Newton
     # step moves its margin by about 1, and neither the decrement nor a prediction can be trusted.
@@ -179,7 +181,7 @@ def judge(
 
     # Every lane waits for the slowest, so the fewer groups lag, the sooner their Hessians pay.
     lagging = (old.status == RUNNING) & stale & (estimate > 100 * goal.aim * scale)
-    price = plan.patience * lagging.any(1).mean() if plan.dense else 25
+    price = plan.patience * lagging.any(1).mean() if plan.dense else 40
     # A borrowed Hessian dates from the start of the path, and the rest will need new ones anyway.
     price = jnp.where(per_lane(plan, preconditioner.borrowed), price / 3, price)
     overdue = lagging & (per_lane(plan, preconditioner.age) >= jnp.maximum(price, 4))
