@@ -114,7 +114,7 @@ def _solve_block(
         if path is None:
             start = np.repeat(np.asarray(block.null), plan.width, 1)
         else:
-            start = np.einsum("wj,fjkn->fwkn", mix, path.u[:, neighbours])
+            start = np.einsum("wj,fjkn->fwkn", mix, path.u.take(neighbours, 1))
         lam = working[members].astype(design.dtype)
         fits, preconditioner = solve_wave(
             design, rows, preconditioner, block, lam, start, limits, plan=plan

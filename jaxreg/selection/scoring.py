@@ -71,7 +71,7 @@ class FoldScorer:
                 (rows, subsets.local),
                 subsets.used,
                 space.classes(outputs),
-                u[:, some],
+                u.take(some, 1),
                 family=family,
                 metric=self.metric,
                 multilabel=self.multilabel,
