@@ -16,8 +16,8 @@ class Layout(NamedTuple):
     """Where the rows live, and how much scratch memory a step may take."""
 
     block_bytes: int
-    chunk_size: int
-    """The most margins (lanes × rows) that are alive at once."""
+    chunk_bytes: int
+    """The size of the margins (lanes × rows) that are alive at once."""
     mesh: Any = None
     axes: tuple[str, ...] = ()
     """The mesh axes that the rows are split over."""
@@ -115,7 +115,9 @@ class Design:
 
     def chunk(self, start: Any, size: int) -> "Design":
         if self.index is None:
-            matrix = jax.lax.dynamic_slice_in_dim(self.matrix, start, size)
+            matrix = jax.lax.dynamic_slice_in_dim(
+                self.matrix, start, size, allow_negative_indices=False
+            )
         else:
             index = jax.lax.dynamic_slice_in_dim(self.index, start, size)
             sparse = isinstance(self.matrix, Sparse)
@@ -151,7 +153,8 @@ class Design:
     def _loop(
         self, part: Callable, per_row: Any, lanes: int, merge: Callable, result_shape: Callable
     ) -> Any:
-        size, limit, columns = self.height, self.layout.chunk_size, self.matrix.shape[1]
+        size, columns = self.height, self.matrix.shape[1]
+        limit = self.layout.chunk_bytes // self.dtype.itemsize
         # A chunk is a copy, which must fit the cache, while the whole matrix is used in place.
         if not self.sparse and size * max(lanes, columns // 16) > limit:
             while size * max(lanes, columns // 4) > limit and size % 2 == 0 and size > 256:
@@ -186,7 +189,7 @@ class Design:
 
     def columns_of(self, operator: Callable[[jax.Array], jax.Array], size: int) -> jax.Array:
         """The matrix of a symmetric operator, a few columns at a time."""
-        step = 8
+        step = 16
         units = jnp.arange(size + -size % step).reshape(-1, step)
         blocks = jax.lax.map(lambda j: operator(jax.nn.one_hot(j, size, dtype=self.dtype)), units)
         return blocks.reshape(-1, size)[:size]

@@ -12,7 +12,7 @@ from jaxreg.engine.closed_form import BAND, solve_closed_form
 from jaxreg.engine.columns import Penalty, column_variances
 from jaxreg.engine.design import Design
 from jaxreg.engine.iterative import solve_iteratively
-from jaxreg.engine.plan import LARGEST_FACTOR
+from jaxreg.engine.plan import LARGEST_FACTOR, row_space_pays
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
@@ -57,7 +57,7 @@ class Engine:
 
     def column_strengths(self) -> np.ndarray:
         """Σw·var(x)/p: about the λ at which each penalised column is shrunk by half."""
-        for level in self._levels(False):
+        for level in self._levels(False, 1):
             view = self._view(level.dtype, False)
             weights = view.space.weights([self.problem.weights])
             strengths = np.asarray(_strengths(view.design, weights, view.penalty), np.float64)
@@ -85,7 +85,9 @@ class Engine:
         )
         pending = np.ones((len(tasks), *lams.shape), bool)
         one_out = bool(scorer and scorer.leaves_one_out)
-        for level in self._levels(one_out):
+        # With a penalty of its own, each task also needs a row space of its own.
+        sharing = 1 if problem.standardized.any() else len(tasks)
+        for level in self._levels(one_out, sharing * len(lams) * problem.outputs):
             for attempt in self._attempts(level, tasks, lams, pending):
                 direct = self._is_direct(attempt.view.design, level.thorough or one_out)
                 if one_out and not direct:
@@ -109,13 +111,11 @@ class Engine:
             self.problem.family.quadratic and self.problem.method == "auto" and design.width <= most
         )
 
-    def _levels(self, one_out: bool) -> Iterator[Level]:
+    def _levels(self, one_out: bool, lanes: int) -> Iterator[Level]:
         """Ways to solve, from the fastest to the most careful."""
         problem = self.problem
         rows, columns = problem.X.shape[0], self._columns
-        reduce = self._wide
-        if self._sparse and not one_out:
-            reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
+        reduce = self._wide and (not self._sparse or one_out or self._reduces_sparse(lanes))
         if reduce:
             yield Level(np.float64, reduced=True)
             yield from self._careful_levels(True, one_out)
@@ -133,6 +133,13 @@ class Engine:
             yield from self._careful_levels(False, one_out)
         elif columns < LARGEST_FACTOR or reduce:
             yield Level(np.float64, thorough=True)
+
+    def _reduces_sparse(self, lanes: int) -> bool:
+        X, itemsize = self.problem.X, self.problem.dtype.itemsize
+        if self.problem.family.quadratic:
+            return X.shape[0] <= _LARGEST_SPARSE_FACTOR
+        cheap = X.shape[0] <= 256 or (np.float64, True) in self._views
+        return cheap or row_space_pays(X.shape[0], self._columns, X.nnz, itemsize, lanes)
 
     def _careful_levels(self, reduced: bool, one_out: bool) -> Iterator[Level]:
         yield Level(np.float64, reduced, thorough=True, orthogonal=True)

@@ -63,9 +63,9 @@ def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] 
     memory = jax.local_devices()[0].memory_stats()
     if memory and "bytes_limit" in memory:
         block_bytes = block_bytes or memory["bytes_limit"] // 8
-        return Layout(block_bytes, block_bytes // 64, mesh, axes)
+        return Layout(block_bytes, block_bytes // 16, mesh, axes)
     block_bytes = block_bytes or 1 << 28
-    return Layout(block_bytes, min(block_bytes // 64, 1 << 19), mesh, axes)
+    return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes)
 
 
 def even_block(count: int, most: int) -> int:
@@ -116,6 +116,14 @@ class _Shape:
         """A new full Hessian, factorised."""
         gram = self.n * self.lane if self.sparse else (sample or self.m) * self.gram_row
         return gram + self.factor + self.m * 10e-9
+
+
+def row_space_pays(rows: int, columns: int, entries: int, itemsize: int, lanes: int) -> bool:
+    """For a wide sparse matrix. Dense steps run in wider waves, which start farther off."""
+    sparse = _Shape(rows, columns, entries, True, itemsize)
+    dense = _Shape(rows, rows, rows**2, False, 8)
+    setup = rows * entries * 16 * _SPARSE_ENTRY + dense.factor
+    return setup + 18 * lanes * dense.lane < 10 * lanes * sparse.lane
 
 
 def plan_for(

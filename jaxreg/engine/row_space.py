@@ -67,7 +67,7 @@ def expand(design: Design, _: None, space: RowSpace, u: jax.Array) -> jax.Array:
 def _kernel(design: Design, spread: jax.Array) -> jax.Array:
     if design.sparse:
         return design.columns_of(lambda v: design.times(design.back(v) * spread), design.height)
-    step = min(design.width, max(16 * design.layout.chunk_size // design.height, 256))
+    step = min(design.width, max(2 * design.layout.chunk_bytes // design.height, 256))
 
     def add(i: jax.Array, kernel: jax.Array) -> jax.Array:
         # The last block is moved back to fit, so its overlap with the one before gets weight 0.

@@ -31,12 +31,12 @@ def sampled_gram(
         curvature.sum()
     )
 
-    def rescale(_: jax.Array, chance: jax.Array) -> jax.Array:
-        certain = chance >= 1
-        room = 0.98 * size - certain.sum(dtype=chance.dtype)
-        return jnp.minimum(chance * room * reciprocal(jnp.where(certain, 0, chance).sum()), 1)
+    def fill(_: jax.Array, level: jax.Array) -> jax.Array:
+        # Rows that are certain leave room for others. The level rises, and never overshoots.
+        return level * 0.98 * size * reciprocal(jnp.minimum(level * importance, 1).sum())
 
-    chance = jax.lax.fori_loop(0, 4, rescale, importance / 2)
+    level = jax.lax.fori_loop(0, 3, fill, jnp.asarray(0.8 * size, importance.dtype))
+    chance = jnp.minimum(level * importance, 1)
     # Multiples of the golden ratio spread more evenly than random draws, and need no key.
     draw = jnp.arange(design.height, dtype=jnp.uint32) * jnp.uint32(2654435769)
     taken = draw.astype(chance.dtype) * 2.0**-32 < chance

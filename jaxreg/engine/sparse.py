@@ -17,6 +17,8 @@ from jaxreg.objective.families import Array
 
 _CHUNK = 1 << 19
 """Entries per round of a product, so that the partial sums stay in the cache."""
+_VECTOR = 8
+"""With fewer lanes than this, the loop over them is not vectorised."""
 
 
 class Segments(NamedTuple):
@@ -32,7 +34,13 @@ class Segments(NamedTuple):
 
     def times(self, vectors: jax.Array, height: int, power: int) -> jax.Array:
         """(lanes, columns) to (lanes, rows), with the entries raised to a power."""
-        table = jax.lax.optimization_barrier(vectors.T)
+        lanes = len(vectors)
+        if _VECTOR // 2 < lanes < _VECTOR:
+            return self.times(jnp.pad(vectors, ((0, _VECTOR - lanes), (0, 0))), height, power)[
+                :lanes
+            ]
+        # Flat, or XLA would keep the layout of `vectors`, and gather one lane at a time.
+        table = jax.lax.optimization_barrier(vectors.T.ravel()).reshape(-1, lanes)
         unchecked: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
         size, length = self.values.shape
@@ -53,7 +61,7 @@ class Segments(NamedTuple):
             rows = jax.lax.dynamic_slice_in_dim(self.rows, start, size)
             return total.at[rows].add(sums, indices_are_sorted=True, **unchecked)
 
-        total = jnp.zeros((height, len(vectors)), vectors.dtype)
+        total = jnp.zeros((height, lanes), vectors.dtype)
         if size == len(self.rows):
             return add(0, total).T
         chunks = (self.used + size - 1) // size

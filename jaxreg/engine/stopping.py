@@ -95,22 +95,28 @@ def _trust(
 ) -> _Trust:
     spectrum, eps = preconditioner.spectrum, jnp.finfo(u.dtype).eps
     diagonal = spectrum.diagonal[:, None]
+    moved = (u - preconditioner.anchor[:, None]) * (not plan.family.quadratic)
+    borrowed = per_lane(plan, preconditioner.borrowed)
+    # A margin that moves by d changes its row's curvature by at most eᵈ.
+    shift = jnp.abs(moved) * goal.extent
+    overstated = jnp.exp(shift) * jnp.where(borrowed, 10, 1)
+    if not plan.dense:
+        # A diagonal never vouches for a lane, so there is nothing more to measure.
+        one = jnp.ones((), u.dtype)
+        return _Trust(jnp.bool_(not plan.family.quadratic), one, one, overstated)
+
     hidden = 16 * eps * _lane_max(plan, jnp.where(goal.extent > 0, diagonal / lanes.ridge, 0))
     blur = jnp.where(per_lane(plan, spectrum.inflation) * eps > 0.01, 1 + jnp.nan_to_num(hidden), 1)
 
     built_at, lam = per_lane(plan, spectrum.lam), _lane_max(plan, lanes.lam[..., None])
     ratio = jnp.where(lam == built_at, 1, jnp.maximum(lam / built_at, built_at / lam))
-    ratio = ratio / 1e3 if plan.exact else ratio if plan.dense else jnp.ones_like(ratio)
-    borrowed = per_lane(plan, preconditioner.borrowed)
-    # A margin that moves by d changes its row's curvature by at most eᵈ. `drift` estimates d from
-    # the worst single column, and from the root mean square that independent columns would give.
-    moved = (u - preconditioner.anchor[:, None]) * (not plan.family.quadratic)
+    ratio = ratio / 1e3 if plan.exact else ratio
+    # d, from the worst column and from the root mean square that independent columns would give.
     square = (moved**2 * diagonal).sum(-1, keepdims=True) * reciprocal(diagonal[..., :1])
-    drift = _lane_max(plan, jnp.maximum(jnp.abs(moved) * goal.extent, jnp.sqrt(square)))
+    drift = _lane_max(plan, jnp.maximum(shift, jnp.sqrt(square)))
     doubt = jnp.maximum(
         jnp.maximum(jnp.exp(drift - _NEARBY), ratio / 10), jnp.where(borrowed, 100, 1)
     )
-    overstated = jnp.exp(jnp.abs(moved) * goal.extent) * jnp.where(borrowed, 10, 1)
     return _Trust(borrowed | (ratio > 3) | (drift > 0.5), doubt, blur, overstated)
 
 
@@ -128,7 +134,7 @@ def judge(
     family, ridge, decrement = plan.family, lanes.ridge, heading.decrement
     eps = jnp.finfo(u.dtype).eps
     stale, doubt, blur, overstated = _trust(goal, lanes, preconditioner, u, plan)
-    fresh = (doubt <= 1) | (not plan.dense)
+    fresh = doubt <= 1
     reach = jnp.abs(heading.step) * goal.extent * (not family.quadratic)
     escaping = _lane_max(plan, jnp.where(ridge > 0, 0, reach)) > _SETTLED
 

@@ -57,7 +57,7 @@ def working_copy(
 
 def in_one_chunk(design: Design) -> Design:
     """The design without its loop over rows, which reverse mode could not pass through."""
-    return dataclasses.replace(design, layout=design.layout._replace(chunk_size=sys.maxsize))
+    return dataclasses.replace(design, layout=design.layout._replace(chunk_bytes=sys.maxsize))
 
 
 def _sparse_copy(
