@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg.engine.products import column_products, widened
+from jaxreg.engine.products import lower_panels, mirrored, widened
 from jaxreg.engine.sparse import Sparse
 
 
@@ -182,10 +182,10 @@ class Design:
         if self.sparse:
             return self.columns_of(lambda v: self.back(self.times(v) * weights), self.width)
 
-        def part(chunk: Design, weights: jax.Array) -> jax.Array:
-            return column_products(chunk.dense() * jnp.sqrt(weights)[:, None])
+        def part(chunk: Design, weights: jax.Array) -> list[list[jax.Array]]:
+            return lower_panels(chunk.dense().T * jnp.sqrt(weights))
 
-        return self.sum_rows(part, weights, max(self.width // 4, 128))
+        return mirrored(self.sum_rows(part, weights, max(self.width // 4, 128)))
 
     def columns_of(self, operator: Callable[[jax.Array], jax.Array], size: int) -> jax.Array:
         """The matrix of a symmetric operator, a few columns at a time."""

@@ -23,24 +23,18 @@ def sum_in_runs(a: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(runs).sum(-1, keepdims=True)
 
 
-def column_products(a: jax.Array) -> jax.Array:
-    """aᵀ·a."""
-    rows, width = a.shape
-    if width >= 2 * _PANEL:
-        return outer_square(a.T)
-    # A small result is not split among cores, but a batch of them is.
-    batch = a.reshape(math.gcd(rows, 8 if rows >= 2048 else 1), -1, width)
-    return outer_square(batch.mT).sum(0)
-
-
-def outer_square(a: jax.Array) -> jax.Array:
-    """a·aᵀ over the last two axes, computing only the panels on and below the diagonal."""
-    size = a.shape[-2]
-    count = max(min(4, size // _PANEL), 1)
-    edges = [size * i // count // 16 * 16 for i in range(count)] + [size]
+def lower_panels(a: jax.Array) -> list[list[jax.Array]]:
+    """The panels of a·aᵀ on and below the diagonal. They are smaller to add up than the whole."""
+    size = len(a)
+    # A small result is not split among cores, but separate panels run side by side.
+    count = max(min(4, size // _PANEL), 2 if size >= 16 and a.size >= 1 << 16 else 1)
+    edges = [size * i // count // 8 * 8 for i in range(count)] + [size]
     # Without the barrier XLA folds a transpose into the product, which then runs at half speed.
-    panels = jax.lax.optimization_barrier([a[..., i:j, :] for i, j in itertools.pairwise(edges)])
-    lower = {(i, j): panels[i] @ panels[j].mT for i in range(count) for j in range(i + 1)}
-    return jnp.block(
-        [[lower[i, j] if j <= i else lower[j, i].mT for j in range(count)] for i in range(count)]
-    )
+    panels = jax.lax.optimization_barrier([a[i:j] for i, j in itertools.pairwise(edges)])
+    return [[panels[i] @ panels[j].T for j in range(i + 1)] for i in range(count)]
+
+
+def mirrored(lower: list[list[jax.Array]]) -> jax.Array:
+    """The symmetric matrix with these `lower_panels`."""
+    places = range(len(lower))
+    return jnp.block([[lower[i][j] if j <= i else lower[j][i].T for j in places] for i in places])

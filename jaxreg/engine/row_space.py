@@ -6,7 +6,7 @@ drown the others in that sum, are kept as they are.
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxreg.engine.cholesky import cholesky, shifted
 from jaxreg.engine.design import Design
-from jaxreg.engine.products import outer_square
+from jaxreg.engine.products import lower_panels, mirrored
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import reciprocal
 from jaxreg.objective.families import Array
@@ -69,14 +69,15 @@ def _kernel(design: Design, spread: jax.Array) -> jax.Array:
         return design.columns_of(lambda v: design.times(design.back(v) * spread), design.height)
     step = min(design.width, max(2 * design.layout.chunk_bytes // design.height, 256))
 
-    def add(i: jax.Array, kernel: jax.Array) -> jax.Array:
+    def panels(i: Any) -> Any:
         # The last block is moved back to fit, so its overlap with the one before gets weight 0.
         start = jnp.minimum(i * step, design.width - step)
         block = jax.lax.dynamic_slice_in_dim(design.matrix, start, step, 1)
         root = jnp.sqrt(jax.lax.dynamic_slice_in_dim(spread, start, step))
-        return kernel + outer_square(
-            block * jnp.where(start + jnp.arange(step) >= i * step, root, 0)
-        )
+        return lower_panels(block * jnp.where(start + jnp.arange(step) >= i * step, root, 0))
 
-    empty = jnp.zeros((design.height, design.height), design.dtype)
-    return jax.lax.fori_loop(0, -(-design.width // step), add, empty)
+    def add(i: jax.Array, kernel: Any) -> Any:
+        return jax.tree.map(jnp.add, kernel, panels(i))
+
+    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(panels, 0))
+    return mirrored(jax.lax.fori_loop(0, -(-design.width // step), add, empty))
