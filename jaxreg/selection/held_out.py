@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.design import Design, Rows, pick
+from jaxreg.engine.filters import Terms, predictor
 from jaxreg.engine.lanes import margins
+from jaxreg.engine.plan import even_block
 from jaxreg.engine.ridge import in_basis
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import Spectrum
@@ -61,6 +63,12 @@ def _lam_blocks(spectrum: Spectrum, lams: jax.Array) -> jax.Array:
     return spectrum.filters(lams.reshape(-1, 1)).reshape(*lams.shape, -1)
 
 
+def _target_blocks(a: jax.Array) -> jax.Array:
+    """(targets, n) as (blocks, block size, n), padded with zeros."""
+    size = even_block(len(a), 40)
+    return jnp.pad(a, ((0, -len(a) % size), (0, 0))).reshape(-1, size, a.shape[1])
+
+
 def _predict(filters: jax.Array, projection: jax.Array, rotated: jax.Array) -> jax.Array:
     """(λ, targets, rows)."""
     coefficients = (filters[:, None] * projection[0, 0]).reshape(-1, filters.shape[-1])
@@ -74,23 +82,30 @@ def ridge_squares(
     used: jax.Array,
     spectrum: Spectrum,
     projection: jax.Array,
-    lams: jax.Array,
+    lams: jax.Array | Terms,
 ) -> tuple[jax.Array, jax.Array]:
     """Σ w·(z − y)² over the rows `index`, (λ, targets), and Σ w·y². No slopes are formed."""
     rows, (index,) = per_row
-    filters = _lam_blocks(spectrum, lams)
+    targets = len(rows.targets)
 
     def part(chunk: Design, rows: Rows) -> tuple[jax.Array, jax.Array]:
         rotated = chunk.dense()
 
-        def squares(z: Any) -> jax.Array:
-            return (rows.weights * (z - rows.targets) ** 2).sum(-1)
+        def squares(z: Any, y: jax.Array = rows.targets) -> jax.Array:
+            return (rows.weights * (z - y) ** 2).sum(-1)
 
+        if isinstance(lams, Terms):
+            predict = predictor(lams, rotated)
+            blocks = _target_blocks(projection[0, 0]), _target_blocks(rows.targets)
+            sums = jax.lax.map(lambda a: squares(predict(a[0]), a[1]), blocks).swapaxes(0, 1)
+            return sums.reshape(len(sums), -1)[:, :targets], squares(0)
+        filters = _lam_blocks(spectrum, lams)
         sums = jax.lax.map(lambda f: squares(_predict(f, projection, rotated)), filters)
-        return sums.reshape(lams.size, -1), squares(0)
+        return sums.reshape(-1, targets), squares(0)
 
     subset = in_basis(design, spectrum).take(index, used)
-    return subset.sum_rows(part, pick(rows, index), min(lams.shape[1] * len(rows.targets), 256))
+    lanes = 256 if isinstance(lams, Terms) else min(lams.shape[1] * targets, 256)
+    return subset.sum_rows(part, pick(rows, index), lanes)
 
 
 @on_shards()

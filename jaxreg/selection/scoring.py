@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.engine.filters import compress
 from jaxreg.engine.plan import even_block
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.tasks import Attempt, blocks
@@ -115,9 +116,10 @@ class FoldScorer:
         test = self.folds.test(fold)
         subsets = space.placement.subsets([test])
         tested = space.rows(space.placement.per_row(self.weights[None], design.dtype), outputs)
+        terms = compress(spectrum, lams, len(outputs) * int(subsets.used))
         squares, totals = jax.device_get(
             held_out.ridge_squares(
-                design, (tested, subsets.local), subsets.used, spectrum, projection, grid
+                design, (tested, subsets.local), subsets.used, spectrum, projection, terms or grid
             )
         )
         means = squares[:count] / self.weights[test].sum()
