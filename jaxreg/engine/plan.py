@@ -107,10 +107,12 @@ class _Shape:
     def rotation(self) -> float:
         return 4 * self.factor + self.n**2 * 60e-9
 
-    def sample(self) -> int:
+    def sample(self, groups: int) -> int:
         """Enough rows for a fair Hessian, and more while they cost less than a lane's step."""
         rows = int(max(2.5 * self.n, self.lane / self.gram_row, 1024)) // 128 * 128
-        return 0 if self.sparse or 2 * rows > self.m else rows
+        # Exact Hessians save steps, which outweighs a sample's saving while they are this cheap.
+        cheap = groups * self.m * self.gram_row < 10 * _STEP
+        return 0 if self.sparse or cheap or 2 * rows > self.m else rows
 
     def build(self, sample: int) -> float:
         """A new full Hessian, factorised."""
@@ -151,7 +153,7 @@ def _plan(
 ) -> Plan:
     """`room` is how many numbers a block may hold."""
     m, n = shape.m, shape.n
-    sample = 0 if care > 1 else shape.sample()
+    sample = 0 if care > 1 else shape.sample(folds * outputs)
     sharing = lams * (outputs if family.quadratic else 1)
     worth = 25 * sharing**0.75 * (shape.lane + shape.reading / (folds * outputs))
     dense = n <= LARGEST_FACTOR and (care > 0 or shape.build(sample) < max(worth, 2e-3))
