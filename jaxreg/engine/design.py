@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg.engine.products import lower_panels, mirrored, widened
+from jaxreg.engine.products import lower_panels, mirrored, row_products
 from jaxreg.engine.sparse import Sparse
 
 
@@ -80,11 +80,7 @@ class Design:
         lanes = u.reshape(-1, u.shape[-1])
         if self.rotation is not None:
             lanes = lanes @ self.rotation.T
-        z = (
-            self.matrix.times(lanes)
-            if self.sparse
-            else jnp.inner(widened(lanes), self.matrix)[: len(lanes)]
-        )
+        z = self.matrix.times(lanes) if self.sparse else row_products(lanes, self.matrix)
         return z.reshape(*u.shape[:-1], -1)
 
     def back(self, r: jax.Array) -> jax.Array:

@@ -10,9 +10,15 @@ _PANEL = 192
 """Columns per panel of a symmetric product. Narrower panels lose more speed than they skip work."""
 
 
-def widened(lanes: jax.Array) -> jax.Array:
-    """At least two rows: a product with a single row runs on one core, and takes longer."""
-    return lanes if len(lanes) > 1 else jax.lax.optimization_barrier(jnp.vstack([lanes, lanes]))
+def row_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
+    """lanes·matrixᵀ."""
+    if len(lanes) > 4:
+        return jnp.inner(lanes, matrix)
+    # XLA repacks the right operand, which a few lanes do not repay, so the matrix goes left.
+    # A single lane is doubled, or the product would run on one core.
+    right = jnp.vstack([lanes, lanes]) if len(lanes) == 1 else lanes
+    product = matrix @ jax.lax.optimization_barrier(right.T)
+    return jax.lax.optimization_barrier(product.ravel()).reshape(product.shape).T[: len(lanes)]
 
 
 def sum_in_runs(a: jax.Array) -> jax.Array:
