@@ -62,7 +62,7 @@ def measure(case: Case, folder: Folder, tuned: dict) -> Record:
     job, given = case.load(folder)
     ours, theirs = getattr(calls, case.call)(job, given, tuned, **case.options)
     record = timed(ours, budget=0.4)[1]
-    peer = timed(theirs, budget=0.4, once_over=0.5)[1]["warm"]
+    peer = timed(theirs, budget=0.4, once_over=4.0)[1]["warm"]
     shape = f"{job.X.shape[0]:,} × {job.X.shape[1]:,} {job.X.dtype}"
     return record | {
         "peer warm": peer,
