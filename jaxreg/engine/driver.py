@@ -115,11 +115,15 @@ class Engine:
         """Ways to solve, from the fastest to the most careful."""
         problem = self.problem
         rows, columns = problem.X.shape[0], self._columns
-        reduce = self._wide and (not self._sparse or one_out or self._reduces_sparse(lanes))
+        reduce = self._wide
+        if self._sparse and not one_out:
+            reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
         if reduce:
             yield Level(np.float64, reduced=True)
             yield from self._careful_levels(True, one_out)
         else:
+            if self._wide and self._row_space_pays(lanes):
+                yield Level(np.float64, reduced=True)
             if (
                 problem.dtype == np.float32
                 and problem.tol >= 1e-7
@@ -134,12 +138,11 @@ class Engine:
         elif columns < LARGEST_FACTOR or reduce:
             yield Level(np.float64, thorough=True)
 
-    def _reduces_sparse(self, lanes: int) -> bool:
+    def _row_space_pays(self, lanes: int) -> bool:
+        """For a sparse X that could also be iterated on as it is."""
         X, itemsize = self.problem.X, self.problem.dtype.itemsize
-        if self.problem.family.quadratic:
-            return X.shape[0] <= _LARGEST_SPARSE_FACTOR
-        cheap = X.shape[0] <= 256 or (np.float64, True) in self._views
-        return cheap or row_space_pays(X.shape[0], self._columns, X.nnz, itemsize, lanes)
+        built = (np.float64, True) in self._views
+        return built or row_space_pays(X.shape[0], self._columns, X.nnz, itemsize, lanes)
 
     def _careful_levels(self, reduced: bool, one_out: bool) -> Iterator[Level]:
         yield Level(np.float64, reduced, thorough=True, orthogonal=True)

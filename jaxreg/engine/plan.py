@@ -125,7 +125,8 @@ def row_space_pays(rows: int, columns: int, entries: int, itemsize: int, lanes: 
     sparse = _Shape(rows, columns, entries, True, itemsize)
     dense = _Shape(rows, rows, rows**2, False, 8)
     setup = rows * entries * 16 * _SPARSE_ENTRY + dense.factor
-    return setup + 18 * lanes * dense.lane < 10 * lanes * sparse.lane
+    small = rows <= 3072  # so that a few dense squares stay well under a gigabyte
+    return small and setup + 18 * lanes * dense.lane < 10 * lanes * sparse.lane
 
 
 def plan_for(

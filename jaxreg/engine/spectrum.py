@@ -73,6 +73,6 @@ def factorise(hessian: jax.Array, penalty: jax.Array, lam: jax.Array, exact: boo
     if exact:
         root = basis * jnp.sqrt(lam * penalty)
         basis = jax.lax.linalg.eigh(jnp.inner(root, root), symmetrize_input=False)[0].T @ basis
-    share = basis**2 @ penalty
+    share = (basis**2 * penalty).sum(1)
     data = jnp.maximum(1 - lam * share, jnp.finfo(share.dtype).eps)
     return Spectrum(basis, data, share, diagonal, lam, inflation)

@@ -26,16 +26,20 @@ class Metric:
         """Scores from the weighted means (..., outputs or 1) of `row_values` over these rows."""
         if not self.relative_to_variance:
             return mean_values
-        shares = weights / weights.sum()
-        origin = y[:, weights.argmax()].astype(np.float64)
-        deviations = y - origin[:, None]  # exactly 0 for a constant target
-        deviations -= (deviations @ shares)[:, None]
-        variance = np.square(deviations, out=deviations) @ shares
+        variance, origin = variances(y, weights), y[:, weights.argmax()].astype(np.float64)
         varies = variance > 0
         # Beside targets that vary, a constant one scores 1 if matched and 0 if not: NaN or −∞
         # would swamp their mean.
         constant = mean_values <= (1e-6 * origin) ** 2 if varies.any() else np.nan
         return np.where(varies, 1 - mean_values / np.where(varies, variance, 1), constant)
+
+
+def variances(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of each target; exactly 0 for a constant one."""
+    shares = weights / weights.sum()
+    deviations = y - y[:, [weights.argmax()]].astype(np.float64)
+    deviations -= (deviations @ shares)[:, None]
+    return np.square(deviations, out=deviations) @ shares
 
 
 def _squared_error(family: Family, z: Array, y: Array, multilabel: bool) -> Array:

@@ -12,7 +12,7 @@ from jaxreg.engine.tasks import Attempt, blocks
 from jaxreg.engine.workspace import Problem
 from jaxreg.selection import held_out
 from jaxreg.selection.folds import Folds
-from jaxreg.selection.metrics import Metric, indicators, mean_over_outputs, score
+from jaxreg.selection.metrics import Metric, indicators, mean_over_outputs, score, variances
 
 _FRAGILE = 1e-7
 """Below this 1 − h, rounding may decide whether a row is an outlier or fits itself exactly."""
@@ -176,10 +176,7 @@ class FoldScorer:
         shares = (np.diff(outputs, prepend=-1) > 0) / self.problem.outputs
         if not self.metric.relative_to_variance:
             return shares
-        y = self.problem.y[:, outputs]
-        deviations = y - y[self.weights.argmax()].astype(np.float64)
-        deviations -= np.average(deviations, 0, self.weights)
-        variance = np.average(deviations**2, 0, self.weights)
+        variance = variances(self.problem.y[:, outputs].T, self.weights)
         return shares / np.where(variance > 0, variance, np.inf)
 
     @staticmethod
