@@ -8,6 +8,8 @@ import jax
 import numpy as np
 import pytest
 
+# The tests spend most of their time compiling. Set XLA_FLAGS= to test fully optimised code.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # Tracing makes millions of small objects, and each collection rescans all compiled programs.
 gc.set_threshold(200_000, 50, 50)
 
