@@ -71,6 +71,15 @@ def test_admission_on_unscaled_scores(method, load, dtype):
     assert accuracy(solution.theta, X, y) == 89
 
 
+@pytest.mark.parametrize("method", ["lbfgs", "bfgs", "cg"])
+def test_admission_converges_however_the_rows_round(method, load):
+    X, y = (a.astype(np.float32) for a in load("ex2data1"))
+    for seed in range(100):
+        order = np.random.default_rng(seed).permutation(len(y))
+        solution = jaxreg.minimize(logistic_cost, np.zeros(3), (X[order], y[order]), method=method)
+        assert solution.converged, f"in order {seed}"
+
+
 def test_admission_by_fminunc(load):
     X, y = load("ex2data1")
     theta, cost, flag = jaxreg.fminunc(lambda theta: logistic_cost(theta, X, y), np.zeros(3))

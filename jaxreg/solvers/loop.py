@@ -99,16 +99,17 @@ def verdict(evaluate: Evaluate, end: State, limits: Limits, *, strict: bool) -> 
 def _only_rounding_is_left(evaluate: Evaluate, point: Point, gtol: jax.Array) -> jax.Array:
     """Whether each entry of the gradient is within what the last bits of x or of the cost hide."""
     x, eps = point.x, jnp.finfo(point.x.dtype).eps
-    signs = np.random.default_rng(0).choice(np.int8([-1, 1]), (6, x.size))
+    # Sizes vary too, since a few signs alone can all agree, which would only rescale x.
+    nudges = np.random.default_rng(0).integers(-16, 17, (6, x.size), np.int8)
 
     def widen(i: jax.Array, floor: jax.Array) -> jax.Array:
-        nudged = evaluate(x + 16 * eps * x * jnp.asarray(signs, x.dtype)[i])
+        nudged = evaluate(x + eps * x * jnp.asarray(nudges, x.dtype)[i])
         return jnp.where(
             nudged.finite, jnp.maximum(floor, abs(nudged.gradient - point.gradient)), floor
         )
 
     floor = jnp.maximum(gtol, rounding(point.cost) / jnp.maximum(abs(x), 1))
-    return (abs(point.gradient) <= jax.lax.fori_loop(0, len(signs), widen, floor)).all()
+    return (abs(point.gradient) <= jax.lax.fori_loop(0, len(nudges), widen, floor)).all()
 
 
 def rounding(cost: jax.Array) -> jax.Array:
