@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
+from jaxreg.engine.streams import by_rows
 from jaxreg.selection.categories import is_missing, position, to_numpy
 
 LIMIT = 1e100
@@ -130,7 +131,12 @@ def _all_in_range(array: np.ndarray) -> bool:
     if array.ndim > 1 and array[0].size > _BLOCK:
         return all(map(_all_in_range, array))
     step = _BLOCK // array[0].size
-    return all(_all_in_range(array[i : i + step]) for i in range(0, len(array), step))
+
+    def check(rows: slice) -> bool:
+        part = array[rows]
+        return all(_all_in_range(part[i : i + step]) for i in range(0, len(part), step))
+
+    return all(by_rows(check, array))
 
 
 def _out_of_range(array: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 
 _DELAY_SECONDS = 1.5
+_COUNTING = threading.Lock()
 
 
 def check_progress(show: Any) -> None:
@@ -38,8 +40,9 @@ class Progress:
     def advance(self, fits: float) -> None:
         if self._bar is not None:
             # Padded blocks and fits that are redone would count past the total.
-            self._done = min(self._done + fits, self._bar.total)
-            self._bar.update(round(self._done) - self._bar.n)
+            with _COUNTING:
+                self._done = min(self._done + fits, self._bar.total)
+                self._bar.update(round(self._done) - self._bar.n)
 
     def _close(self) -> None:
         bar, self._bar = self._bar, None

@@ -19,6 +19,8 @@ from jaxreg.selection.scoring import FoldScorer
 
 _MOST_EXTENSIONS = 8
 _MOST_REFITS = 32
+_BRIEF_PATH = 1e8
+"""In entries of X times fits: a path this small takes less time than compiling one refit."""
 
 
 class Search:
@@ -90,7 +92,8 @@ class Search:
         with_path = (
             not data.family.quadratic and path_bytes <= job.engine.problem.layout.block_bytes
         )
-        with_path &= (len(self.folds) >= 3 or not self.refit) and not self.per_target
+        brief = len(grid) * data.outputs * data.X.size < _BRIEF_PATH
+        with_path &= (len(self.folds) >= 3 or brief or not self.refit) and not self.per_target
 
         scores, outcome = self.score(grid, with_path)
         for left in range(_MOST_EXTENSIONS, -1, -1) if lams is None else ():

@@ -87,6 +87,5 @@ def column_extents(design: Design, live: jax.Array) -> jax.Array:
     def largest(chunk: Design, live: jax.Array) -> jax.Array:
         return jnp.where(live[:, None], jnp.abs(chunk.dense()), 0).max(0)
 
-    return design.total(
-        design.in_dense_chunks().fold_rows(largest, live, jnp.maximum), jax.lax.pmax
-    )
+    extents = design.in_dense_chunks().fold_rows(largest, live, jnp.maximum, design.width)
+    return design.total(extents, jax.lax.pmax)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg.engine.products import lower_panels, mirrored, row_products
+from jaxreg.engine.products import column_products, lower_panels, mirrored, row_products
 from jaxreg.engine.sparse import Sparse
 
 
@@ -21,6 +21,8 @@ class Layout(NamedTuple):
     mesh: Any = None
     axes: tuple[str, ...] = ()
     """The mesh axes that the rows are split over."""
+    cores: int = 1
+    """How many steps may run side by side."""
 
     @property
     def devices(self) -> int:
@@ -86,7 +88,7 @@ class Design:
     def back(self, r: jax.Array) -> jax.Array:
         """The transpose of `times`, over this device's rows."""
         lanes = r.reshape(-1, r.shape[-1])
-        g = self.matrix.back(lanes) if self.sparse else lanes @ self.matrix
+        g = self.matrix.back(lanes) if self.sparse else column_products(lanes, self.matrix)
         if self.rotation is not None:
             g = g @ self.rotation
         return g.reshape(*r.shape[:-1], -1)
@@ -123,6 +125,9 @@ class Design:
     def total(self, value: Any, combine: Callable[..., Any] = jax.lax.psum) -> Any:
         """Combine the devices' values."""
         return combine(value, self.layout.axes) if self.layout.axes else value
+
+    def in_chunks_of(self, chunk_bytes: int) -> "Design":
+        return dataclasses.replace(self, layout=self.layout._replace(chunk_bytes=chunk_bytes))
 
     def sum_rows(self, part: Callable[["Design", Any], Any], per_row: Any, lanes: int) -> Any:
         """Σ part(chunk, the chunk's share of per_row) over all rows on all devices."""
@@ -173,15 +178,19 @@ class Design:
             jnp.int32(0), chunks, lambda i, done: merge(done, at(i * size), i * size), empty
         )
 
-    def gram(self, weights: jax.Array) -> jax.Array:
+    def gram(self, weights: jax.Array, rough: bool = False) -> jax.Array:
         """AᵀWA."""
         if self.sparse:
             return self.columns_of(lambda v: self.back(self.times(v) * weights), self.width)
 
         def part(chunk: Design, weights: jax.Array) -> list[list[jax.Array]]:
-            return lower_panels(chunk.dense().T * jnp.sqrt(weights))
+            return lower_panels(chunk.dense().T * jnp.sqrt(weights), rough)
 
-        return mirrored(self.sum_rows(part, weights, max(self.width // 4, 128)))
+        # A chunk with fewer rows than columns would cost more to add up than to multiply.
+        lanes = max(self.width // 4, 128)
+        least = min(4 * self.width * lanes * self.dtype.itemsize, 1 << 21)
+        chunked = self.in_chunks_of(max(self.layout.chunk_bytes, least))
+        return mirrored(chunked.sum_rows(part, weights, lanes))
 
     def columns_of(self, operator: Callable[[jax.Array], jax.Array], size: int) -> jax.Array:
         """The matrix of a symmetric operator, a few columns at a time."""

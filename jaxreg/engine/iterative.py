@@ -1,13 +1,17 @@
 """Drive the waves of a path from the host, block by block."""
 
-from collections.abc import Callable
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
 
 from jaxreg.engine.descent import Descent
+from jaxreg.engine.design import Rows
 from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
-from jaxreg.engine.plan import LARGEST_FACTOR, Plan, plan_for
+from jaxreg.engine.plan import LARGEST_FACTOR, Plan, for_one_stream, plan_for
+from jaxreg.engine.streams import checkpoint, side_by_side
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
 from jaxreg.engine.waves import carry_no_optimum, schedule, start_weights, stride_for
 from jaxreg.solvers.solution import Status
@@ -42,58 +46,71 @@ def _solve(
     advance: Callable[[float], None],
     plan: Plan,
 ) -> dict[int, np.ndarray]:
-    view, count = attempt.view, len(attempt.lams)
-    space, problem = view.space, view.space.problem
-    numbers = list(attempt.tasks)
-    limits = limits_for(plan, problem.tol, problem.max_iter, count)
-    doubts = {}
-    every_lam, every_output = np.arange(count), np.arange(problem.outputs)
-    for block in blocks(len(numbers), plan.folds):
-        tasks = [attempt.tasks[numbers[i]] for i in block]
-        weights = [task.weights() for task in tasks]
-        placed = space.weights(weights)
-        parts = [
-            _solve_block(attempt, placed, outputs, limits, plan, advance)
-            for outputs in blocks(problem.outputs, plan.outputs)
-        ]
-        fits, missing = (
-            parts[0]
-            if len(parts) == 1
-            else jax.tree.map(lambda *a: np.concatenate(a, 2)[:, :, : problem.outputs], *parts)
-        )
-        if scorer and any(task.fold is not None for task in tasks):
-            scorer.score_fits(attempt, [task.fold for task in tasks], fits.u)
+    space, problem = attempt.view.space, attempt.view.space.problem
+    limits = limits_for(plan, problem.tol, problem.max_iter, len(attempt.lams))
+    numbers = np.array(list(attempt.tasks))
+    fold_blocks = [numbers[block].tolist() for block in blocks(len(numbers), plan.folds)]
+    output_blocks = list(blocks(problem.outputs, plan.outputs))
+    masses, doubts = {}, {}
 
-        status, iterations = fits.status[..., 0], fits.iterations[..., 0]
-        doubt = (status != Status.CONVERGED) | (fits.inflation[..., 0] > _MOST_INFLATION)
-        doubt &= (iterations < (problem.max_iter or np.inf)) & ~missing[..., 0]
-        if attempt.view.design.dtype == np.float64 and plan.dense:
-            doubt &= (status != Status.NO_OPTIMUM) | (fits.inflation[..., 0] > _MOST_INFLATION)
-        lanes = np.arange(status.shape[-1])
-        for i, task in enumerate(tasks):
-            number = numbers[block[i]]
-            doubts[number] = doubt[i]
-            cost = fits.cost[i, ..., 0].astype(np.float64) * (space.unit / weights[i].sum())
-            for results, new in zip(outcome[1:], (cost, status[i], iterations[i]), strict=True):
-                attempt.record(results[number], every_lam, lanes, new)
-            if task.keep:
-                pieces = 1 + (count * problem.outputs * space.design.width >> 22)
-                for rows in np.array_split(every_lam, min(pieces, count)):
-                    theta = view.theta(fits.u[i, rows], every_output)
-                    attempt.record(outcome.theta[number], rows, every_output, theta)
+    def pieces() -> Iterator[tuple[Rows, np.ndarray]]:
+        for block in fold_blocks:
+            weights = [attempt.tasks[number].weights() for number in block]
+            masses.update(zip(block, map(np.sum, weights), strict=True))
+            placed = space.weights(weights)
+            yield from ((space.rows(placed, outputs), outputs) for outputs in output_blocks)
+
+    def solve(piece: tuple[Rows, np.ndarray]) -> tuple[Descent, np.ndarray]:
+        return _solve_block(attempt, *piece, limits, plan, advance)
+
+    def join(*parts: np.ndarray) -> np.ndarray:
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, 2)[:, :, : problem.outputs]
+
+    with contextlib.closing(side_by_side(solve, pieces(), plan.streams)) as solved:
+        for block in fold_blocks:
+            fits, missing = jax.tree.map(join, *itertools.islice(solved, len(output_blocks)))
+            folds = [attempt.tasks[number].fold for number in block]
+            if scorer and any(fold is not None for fold in folds):
+                scorer.score_fits(attempt, folds, fits.u)
+            doubts.update(zip(block, _doubt(attempt, fits, missing, plan), strict=True))
+            for i, number in enumerate(block):
+                _record(attempt, outcome, number, Descent(*(a[i] for a in fits)), masses[number])
     return doubts
+
+
+def _doubt(attempt: Attempt, fits: Descent, missing: np.ndarray, plan: Plan) -> np.ndarray:
+    inflated = fits.inflation > _MOST_INFLATION
+    doubt = (fits.status != Status.CONVERGED) | inflated
+    doubt &= (fits.iterations < (attempt.view.space.problem.max_iter or np.inf)) & ~missing
+    if attempt.view.design.dtype == np.float64 and plan.dense:
+        doubt &= (fits.status != Status.NO_OPTIMUM) | inflated
+    return doubt[..., 0]
+
+
+def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent, mass: float) -> None:
+    """One task's fits, whose weights sum to `mass`."""
+    view, (count, outputs, _) = attempt.view, fits.u.shape
+    every_lam, every_output = np.arange(count), np.arange(outputs)
+    cost = fits.cost.astype(np.float64) * (view.space.unit / mass)
+    for results, new in zip(outcome[1:], (cost, fits.status, fits.iterations), strict=True):
+        attempt.record(results[number], every_lam, np.arange(new.shape[1]), new[..., 0])
+    if attempt.tasks[number].keep:
+        pieces = 1 + (count * outputs * view.space.design.width >> 22)
+        for rows in np.array_split(every_lam, min(pieces, count)):
+            theta = view.theta(fits.u[rows], every_output)
+            attempt.record(outcome.theta[number], rows, every_output, theta)
 
 
 def _solve_block(
     attempt: Attempt,
-    weights: jax.Array,
+    rows: Rows,
     outputs: np.ndarray,
     limits: Limits,
     plan: Plan,
     advance: Callable[[float], None],
 ) -> tuple[Descent, np.ndarray]:
     """The whole path for some folds and outputs, and which of them miss a class."""
-    design, space = attempt.view.design, attempt.view.space
+    design, space = for_one_stream(attempt.view.design, plan), attempt.view.space
     lams = attempt.lams / space.unit
     lams = lams if lams.shape[1] == 1 else lams[:, outputs]
     working = np.minimum(
@@ -103,7 +120,6 @@ def _solve_block(
     steps = np.int32(plan.patience if on_trial else min(limits.max_iter, 1 << 30))
     limits = Limits(design.dtype.type(limits.tol), design.dtype.type(limits.aim), steps)
 
-    rows = space.rows(weights, outputs)
     block, preconditioner = begin(
         design, rows, attempt.view.penalty, space.classes(outputs), plan=plan
     )
@@ -111,6 +127,7 @@ def _solve_block(
     mixes = start_weights(lams[waves.members, 0], lams[waves.neighbours, 0], limits.aim)
     path = None
     for members, neighbours, mix in zip(*waves, mixes.astype(design.dtype), strict=True):
+        checkpoint()
         if path is None:
             start = np.repeat(np.asarray(block.null), plan.width, 1)
         else:

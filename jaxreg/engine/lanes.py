@@ -62,16 +62,12 @@ def evaluate(
 
 
 def row_curvature(
-    design: Design, rows: Rows, outputs: jax.Array, u: jax.Array, family: Family, pooled: bool
+    chunk: Design, rows: Rows, outputs: jax.Array, u: jax.Array, family: Family, pooled: bool
 ) -> jax.Array:
     """w·∂²ℓ/∂z² at u (folds, outputs, width), as (folds, outputs, rows), or pooled over outputs."""
     if family.quadratic and pooled:
         return rows.weights[:, None]
-
-    def part(chunk: Design, rows: Rows) -> jax.Array:
-        curvature = family.curvature(margins(chunk, rows, u), rows.y(outputs))
-        # Where every margin is saturated, this floor still gives a direction to search along.
-        curvature = jnp.maximum(curvature, 1e-22)
-        return rows.weights[:, None] * (curvature.mean(1, keepdims=True) if pooled else curvature)
-
-    return design.map_rows(part, rows, u.size // u.shape[-1])
+    curvature = family.curvature(margins(chunk, rows, u), rows.y(outputs))
+    # Where every margin is saturated, this floor still gives a direction to search along.
+    curvature = jnp.maximum(curvature, 1e-22)
+    return rows.weights[:, None] * (curvature.mean(1, keepdims=True) if pooled else curvature)

@@ -6,11 +6,13 @@ matter, and a wrong guess costs time, never accuracy.
 
 import dataclasses
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxreg.engine.design import Design, Layout
+from jaxreg.engine.streams import CORES
 from jaxreg.objective.families import Family
 
 _FLOP = 1 / 1400e9
@@ -19,7 +21,7 @@ _BYTE = 1 / 50e9
 _MARGIN = 0.3e-9
 """The loss and its slope at one margin, per byte of the dtype."""
 _SPARSE_ENTRY = 0.025e-9
-_FACTOR = 2.5e-12
+_FACTOR = 1.6e-12
 """Times n³: a Cholesky factor and its inverse, per byte of the dtype."""
 _STEP = 40e-6
 """The fixed cost of a step or a factorisation."""
@@ -47,6 +49,8 @@ class Plan(NamedTuple):
     patience: int
     """Steps after which new full Hessians would have paid for themselves."""
     step_seconds: float
+    streams: int
+    """Blocks that run side by side."""
 
     @property
     def faithful(self) -> bool:
@@ -65,7 +69,7 @@ def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] 
         block_bytes = block_bytes or memory["bytes_limit"] // 8
         return Layout(block_bytes, block_bytes // 16, mesh, axes)
     block_bytes = block_bytes or 1 << 28
-    return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes)
+    return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes, 1 if axes else CORES)
 
 
 def even_block(count: int, most: int) -> int:
@@ -105,7 +109,7 @@ class _Shape:
 
     @property
     def rotation(self) -> float:
-        return 4 * self.factor + self.n**2 * 60e-9
+        return 6 * self.factor + self.n**2 * 60e-9
 
     def sample(self, groups: int) -> int:
         """Enough rows for a fair Hessian, and more while they cost less than a lane's step."""
@@ -138,13 +142,38 @@ def plan_for(
     shape = _Shape(height, design.width, entries, design.sparse, itemsize)
     room = design.layout.block_bytes // itemsize
     # Rounded, so that grids of similar length share compiled code.
-    return _plan(shape, room, family, method, folds, 1 << (lams.bit_length() - 1), outputs, care)
+    lams = 1 << (lams.bit_length() - 1)
+    return _plan(shape, room, design.layout.cores, family, method, folds, lams, outputs, care)
+
+
+def for_one_stream(design: Design, plan: Plan) -> Design:
+    """With a block on most cores, chunks so small that XLA leaves each to one core."""
+    crowded = plan.streams > 1 and 2 * plan.streams > design.layout.cores
+    small = max(1 << 16, 128 * design.width * design.dtype.itemsize)
+    return design.in_chunks_of(min(design.layout.chunk_bytes, small)) if crowded else design
+
+
+def _split(folds: int, outputs: int, cores: int) -> tuple[int, int]:
+    """Into how many streams to deal the folds, and the outputs. Equal blocks need padding."""
+
+    def duration(split: tuple[int, int]) -> float:
+        share = -(-folds // split[0]) * -(-outputs // split[1])
+        # With cores to spare, XLA's own threads get a little out of them.
+        return share / (cores // math.prod(split)) ** 0.5
+
+    splits = [
+        (by_fold, by_output)
+        for by_fold in range(1, min(folds, cores) + 1)
+        for by_output in range(1, min(outputs, cores // by_fold) + 1)
+    ]
+    return min(splits, key=duration)
 
 
 @functools.lru_cache(maxsize=256)
 def _plan(
     shape: _Shape,
     room: int,
+    cores: int,
     family: Family,
     method: str,
     folds: int,
@@ -167,6 +196,13 @@ def _plan(
         + 4 * m * shape.sparse
         + _stock_size(shape, method, dense, outputs if family.coupled else 1)
     )
+    # XLA's own threads do well on wide products, and Python's would only wait on tiny steps.
+    serial = not shape.sparse and (dense or n < 256)
+    useful = serial and folds * outputs * shape.lane > _STEP
+    separate = 1 if family.coupled or pooled else outputs
+    by_fold, by_output = _split(folds, separate, cores if useful else 1)
+    streams = by_fold * by_output
+    folds, outputs, room = -(-folds // by_fold), -(-outputs // by_output), room // streams
     if not family.coupled:
         outputs = even_block(outputs, room // (lane_size + (m if pooled else group_size)))
     hessians = 1 if pooled else outputs
@@ -174,14 +210,17 @@ def _plan(
 
     # Enough lanes to hide the cost of reading X, in waves narrow enough to start well.
     lanes = 1 if shape.sparse else max(3 * shape.reading / shape.lane, 18)
-    width = max(round(min(min(lanes, room // lane_size) / (folds * outputs), lams // 4, 16)), 1)
+    lanes = min(lanes / streams, room // lane_size)
+    width = max(round(min(lanes / (folds * outputs), lams // 4, 16)), 1)
 
     groups = folds * hessians
     step = shape.reading + folds * width * outputs * shape.lane
     step += dense * groups * 2 * n**2 * shape.itemsize * _BYTE
     exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
     patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
-    return Plan(family, method, folds, width, outputs, dense, pooled, exact, sample, patience, step)
+    return Plan(
+        family, method, folds, width, outputs, dense, pooled, exact, sample, patience, step, streams
+    )
 
 
 def _stock_size(shape: _Shape, method: str, dense: bool, outputs: int) -> int:

@@ -1,6 +1,6 @@
 """Hessians that neighbouring λ share: one per fold and output, rebuilt on demand."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jaxreg.engine.columns import column_squares
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, row_curvature
 from jaxreg.engine.plan import Plan
-from jaxreg.engine.sampling import row_spread, sampled_gram
+from jaxreg.engine.sampling import probes_of, row_spread, sampled_gram
 from jaxreg.engine.spectrum import Spectrum, factorise, reciprocal
 
 
@@ -53,7 +53,15 @@ def rebuild(
     due = jnp.broadcast_to(wanting.any(1), old.age.shape)
     anchor = jnp.where(due[..., None], jnp.where(middle[..., None], u, 0).sum(1), old.anchor)
     lam = jnp.where(middle, lanes.lam, 0).sum(1)
-    curvature = row_curvature(design, rows, lanes.outputs, anchor, plan.family, plan.pooled)
+    # Which rows are unusual depends mostly on X, so one group's answer serves them all.
+    lead = jnp.divmod(jnp.argmax(due), due.shape[1])
+    probes = probes_of(old.spectrum.basis[lead]) if plan.dense and plan.sample else None
+
+    def weigh(chunk: Design, rows: Rows) -> tuple[jax.Array, Any]:
+        curvature = row_curvature(chunk, rows, lanes.outputs, anchor, plan.family, plan.pooled)
+        return curvature, None if probes is None else row_spread(chunk, probes)
+
+    curvature, spread = design.map_rows(weigh, rows, anchor.size // design.width)
     age = jnp.where(due, 0, old.age)
     if not plan.dense:
         spectrum = _diagonal(design, curvature, lanes.penalty[:, None], old.spectrum)
@@ -65,10 +73,6 @@ def rebuild(
     mass = design.total(curvature.sum(-1))
     groups = jnp.arange(due.size).reshape(due.shape)
     borrows = cold & (groups != jnp.argmax(mass))
-
-    # Which rows are unusual depends mostly on X, so one group's answer serves them all.
-    lead = jnp.divmod(jnp.argmax(due), due.shape[1])
-    spread = row_spread(design, old.spectrum.basis[lead]) if plan.sample else None
 
     def build_next(state: tuple[Spectrum, jax.Array]) -> tuple[Spectrum, jax.Array]:
         spectra, due = state

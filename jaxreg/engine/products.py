@@ -1,7 +1,9 @@
 """Products and sums, arranged so that XLA runs them quickly and accurately on a CPU."""
 
+import functools
 import itertools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +13,35 @@ _PANEL = 192
 
 
 def row_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
-    """lanes·matrixᵀ."""
-    if len(lanes) > 4:
-        return jnp.inner(lanes, matrix)
+    """lanes·matrixᵀ. Leading axes are a batch."""
+    count, batch = lanes.shape[-2], tuple(range(lanes.ndim - 2))
+    if count > 4 or _is_small(matrix):
+        return jax.lax.dot_general(lanes, matrix, (([lanes.ndim - 1],) * 2, (batch, batch)))
+    # For one lane XLA's best kernel is that for a vector in float64, and for two lanes in float32.
+    if lanes.size == lanes.shape[-1] and matrix.dtype == jnp.float64:
+        return _of_vector(jnp.matvec, lanes, matrix)
     # XLA repacks the right operand, which a few lanes do not repay, so the matrix goes left.
-    # A single lane is doubled, or the product would run on one core.
-    right = jnp.vstack([lanes, lanes]) if len(lanes) == 1 else lanes
-    product = matrix @ jax.lax.optimization_barrier(right.T)
-    return jax.lax.optimization_barrier(product.ravel()).reshape(product.shape).T[: len(lanes)]
+    right = jnp.concatenate([lanes, lanes], -2) if count == 1 else lanes
+    product = matrix @ jax.lax.optimization_barrier(right.mT)
+    return jax.lax.optimization_barrier(product.ravel()).reshape(product.shape).mT[..., :count, :]
+
+
+def column_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
+    """lanes·matrix. Leading axes are a batch."""
+    if lanes.size == lanes.shape[-1] and not _is_small(matrix):
+        return _of_vector(lambda matrix, vector: vector @ matrix, lanes, matrix)
+    return lanes @ matrix
+
+
+def _is_small(matrix: jax.Array) -> bool:
+    return math.prod(matrix.shape[-2:]) < 1 << 14
+
+
+def _of_vector(product: Callable, lane: jax.Array, matrix: jax.Array) -> jax.Array:
+    """Given a vector as a matrix of one column, XLA takes five times as long."""
+    vector = jax.lax.optimization_barrier(lane.ravel())
+    result = product(matrix.reshape(matrix.shape[-2:]), vector)
+    return jax.lax.optimization_barrier(result).reshape(*lane.shape[:-1], -1)
 
 
 def sum_in_runs(a: jax.Array) -> jax.Array:
@@ -29,15 +52,31 @@ def sum_in_runs(a: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(runs).sum(-1, keepdims=True)
 
 
-def lower_panels(a: jax.Array) -> list[list[jax.Array]]:
-    """The panels of a·aᵀ on and below the diagonal. They are smaller to add up than the whole."""
-    size = len(a)
-    # A small result is not split among cores, but separate panels run side by side.
-    count = max(min(4, size // _PANEL), 2 if size >= 16 and a.size >= 1 << 16 else 1)
+def lower_panels(a: jax.Array, rough: bool = False) -> list[list[jax.Array]]:
+    """The panels of a·aᵀ on and below the diagonal. They are smaller to add up than the whole.
+
+    `rough` allows rounding a large float32 `a` to bfloat16, which doubles the speed and adds about
+    3e-6 of the diagonal.
+    """
+    size, dtype = len(a), a.dtype
+    if size < _PANEL:
+        # A small result is not split among cores, but a batch of them is.
+        runs = math.gcd(a.shape[1], 1 << (a.shape[1] // 512).bit_length())
+        batch = jax.lax.optimization_barrier(a.reshape(size, runs, -1).swapaxes(0, 1))
+        return [[(batch @ batch.mT).sum(0)]]
+    count = max(min(4, size // _PANEL), 2)
     edges = [size * i // count // 8 * 8 for i in range(count)] + [size]
-    # Without the barrier XLA folds a transpose into the product, which then runs at half speed.
-    panels = jax.lax.optimization_barrier([a[i:j] for i, j in itertools.pairwise(edges)])
-    return [[panels[i] @ panels[j].T for j in range(i + 1)] for i in range(count)]
+    spans = list(itertools.starmap(slice, itertools.pairwise(edges)))
+    # Without the barriers XLA folds a transpose into the product, which then runs at half speed.
+    if rough and dtype == jnp.float32:
+        columns = jax.lax.optimization_barrier(a.T.astype(jnp.bfloat16))
+        rows = jax.lax.optimization_barrier(columns.T)
+        left, right = [rows[span] for span in spans], [columns[:, span] for span in spans]
+        product = functools.partial(jnp.matmul, precision="default", preferred_element_type=dtype)
+    else:
+        left = jax.lax.optimization_barrier([a[span] for span in spans])
+        right, product = [panel.T for panel in left], functools.partial(jnp.matmul)
+    return [[product(left[i], right[j]) for j in range(i + 1)] for i in range(count)]
 
 
 def mirrored(lower: list[list[jax.Array]]) -> jax.Array:

@@ -10,15 +10,19 @@ from jaxreg.engine.spectrum import reciprocal
 _PROBES = 4
 
 
-def row_spread(design: Design, basis: jax.Array) -> jax.Array:
-    """|B·x|² for each row, from a few random projections. `basis` whitened an earlier Hessian.
+def probes_of(basis: jax.Array) -> jax.Array:
+    """A few random mixtures of the rows of B, which whitened an earlier Hessian."""
+    return (
+        np.random.default_rng(0).choice([-1, 1], (_PROBES, len(basis))).astype(basis.dtype) @ basis
+    )
 
-    Times the curvature this is the row's leverage. It is large in any direction that the earlier
-    sample missed, so the next sample finds that direction.
+
+def row_spread(chunk: Design, probes: jax.Array) -> jax.Array:
+    """About |B·x|² for each row. Times the curvature this is the row's leverage.
+
+    It is large in any direction that the earlier sample missed, so the next sample finds it.
     """
-    signs = np.random.default_rng(0).choice([-1, 1], (_PROBES, design.width)).astype(basis.dtype)
-    probes = signs @ basis
-    return design.map_rows(lambda chunk, _: (chunk.times(probes) ** 2).sum(0), None, _PROBES)
+    return (chunk.times(probes) ** 2).sum(0)
 
 
 def sampled_gram(
@@ -44,7 +48,7 @@ def sampled_gram(
     rows = jnp.arange(design.height, dtype=jnp.int32)
     index = jnp.full(size, design.height, jnp.int32).at[slot].set(rows, mode="drop")
     weights = (curvature * reciprocal(chance)).take(index, mode="fill", fill_value=0)
-    gram = design.take(index).gram(weights)
+    gram = design.take(index).gram(weights, rough=True)
     # A column that the sample missed must not look empty, or its slope would never move.
     guess = 1e-3 * design.total(curvature.mean(), jax.lax.pmax) * extent**2
     return gram + jnp.diag(jnp.where(jnp.diagonal(gram) > 0, 0, guess))

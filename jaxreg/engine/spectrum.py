@@ -1,11 +1,13 @@
 """One factorisation of a Hessian H that inverts H + λ·diag(p) for many λ."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.cholesky import inverse_cholesky, shifted
+from jaxreg.engine.products import column_products, row_products
 
 
 class Spectrum(NamedTuple):
@@ -33,24 +35,25 @@ class Spectrum(NamedTuple):
 
     def enter(self, g: jax.Array) -> jax.Array:
         """B·g, for g (folds, λ, outputs, width)."""
-        return self._product(g, 3) if self.dense else g - self.basis[:, None] * g[..., :1]
+        if self.dense:
+            return self._by_group(row_products, g)
+        return g - self.basis[:, None] * g[..., :1]
 
     def leave(self, c: jax.Array) -> jax.Array:
         """Bᵀ·c."""
         if self.dense:
-            return self._product(c, 2)
+            return self._by_group(column_products, c)
         shift = (self.basis[:, None] * c).sum(-1, keepdims=True)
         return c - jnp.where(jnp.arange(c.shape[-1]) == 0, shift, 0)
 
     def solve(self, g: jax.Array, lam: jax.Array) -> jax.Array:
         return self.leave(self.enter(g) * self.filters(lam))
 
-    def _product(self, vectors: jax.Array, axis: int) -> jax.Array:
+    def _by_group(self, product: Callable, vectors: jax.Array) -> jax.Array:
         # Spelled out: `einsum` may put the basis on the left, where XLA transposes it every time.
         vectors = vectors.swapaxes(1, 2)
         grouped = vectors.reshape(*self.basis.shape[:2], -1, vectors.shape[-1])
-        product = jax.lax.dot_general(grouped, self.basis, (((3,), (axis,)), ((0, 1), (0, 1))))
-        return product.reshape(vectors.shape).swapaxes(1, 2)
+        return product(grouped, self.basis).reshape(vectors.shape).swapaxes(1, 2)
 
 
 def reciprocal(a: jax.Array) -> jax.Array:

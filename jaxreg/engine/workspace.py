@@ -13,6 +13,7 @@ from jaxreg.engine.columns import CENTRE_ROWS, Penalty, centred_copy, padded_wid
 from jaxreg.engine.design import Design, Layout, Rows
 from jaxreg.engine.placement import Placement, aligned_zeros, bucket
 from jaxreg.engine.sparse import Sparse, from_scipy
+from jaxreg.engine.streams import by_rows
 from jaxreg.objective.families import Family
 
 
@@ -122,8 +123,12 @@ class Workspace:
 
         def make(device: int) -> np.ndarray:
             part, padded = X[self.placement.rows_of(device)], aligned_zeros(shape, self.dtype)
-            np.subtract(part, centre, out=padded[: len(part), 1 : X.shape[1] + 1], dtype=exact)
-            padded[: len(part), 0] = self.problem.fit_intercept
+
+            def fill(rows: slice) -> None:
+                np.subtract(part[rows], centre, out=padded[rows, 1 : X.shape[1] + 1], dtype=exact)
+                padded[rows, 0] = self.problem.fit_intercept
+
+            by_rows(fill, part)
             return padded
 
         return self.placement.put(shape, 0, make), centre

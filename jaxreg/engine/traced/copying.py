@@ -3,7 +3,6 @@
 Any centre gives the same fit, so derivatives treat the centres as constants.
 """
 
-import dataclasses
 import sys
 from typing import Any
 
@@ -57,7 +56,7 @@ def working_copy(
 
 def in_one_chunk(design: Design) -> Design:
     """The design without its loop over rows, which reverse mode could not pass through."""
-    return dataclasses.replace(design, layout=design.layout._replace(chunk_bytes=sys.maxsize))
+    return design.in_chunks_of(sys.maxsize)
 
 
 def _sparse_copy(
