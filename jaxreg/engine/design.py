@@ -156,6 +156,7 @@ class Design:
     ) -> Any:
         size, columns = self.height, self.matrix.shape[1]
         limit = self.layout.chunk_bytes // self.dtype.itemsize
+        lanes = max(lanes, min(8 * lanes, 32))  # the loss keeps several arrays of margins
         # A chunk is a copy, which must fit the cache, while the whole matrix is used in place.
         if not self.sparse and size * max(lanes, columns // 16) > limit:
             while size * max(lanes, columns // 4) > limit and size % 2 == 0 and size > 256:

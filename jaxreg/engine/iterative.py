@@ -23,6 +23,10 @@ _MOST_INFLATION = 1e9
 class _DiagonalTooWeak(Exception):
     """A wave has spent more on steps than full Hessians would have cost."""
 
+    def __init__(self, reached: np.ndarray | None) -> None:
+        self.reached = reached
+        """The coefficients that it got to, if they are a start for all lanes of the attempt."""
+
 
 def solve_iteratively(
     attempt: Attempt, outcome: Outcome, scorer: Scorer | None, advance: Callable[[float], None]
@@ -30,13 +34,14 @@ def solve_iteratively(
     """Record the attempt's fits. Returns, per task, the λ that a more careful attempt may mend."""
     problem = attempt.view.space.problem
     job = problem.family, problem.method, len(attempt.tasks), len(attempt.lams), problem.outputs
+    plan = plan_for(attempt.view.design, *job, care=2 * attempt.thorough)
     try:
-        plan = plan_for(attempt.view.design, *job, care=2 * attempt.thorough)
-        return _solve(attempt, outcome, scorer, advance, plan)
-    except _DiagonalTooWeak:
-        return _solve(
-            attempt, outcome, scorer, advance, plan_for(attempt.view.design, *job, care=1)
-        )
+        return _solve(attempt, outcome, scorer, advance, plan, None)
+    except _DiagonalTooWeak as trial:
+        reached = trial.reached
+    full = plan_for(attempt.view.design, *job, care=1)
+    same_lanes = (full.folds, full.width, full.outputs) == (plan.folds, plan.width, plan.outputs)
+    return _solve(attempt, outcome, scorer, advance, full, reached if same_lanes else None)
 
 
 def _solve(
@@ -45,6 +50,7 @@ def _solve(
     scorer: Scorer | None,
     advance: Callable[[float], None],
     plan: Plan,
+    start: np.ndarray | None,
 ) -> dict[int, np.ndarray]:
     space, problem = attempt.view.space, attempt.view.space.problem
     limits = limits_for(plan, problem.tol, problem.max_iter, len(attempt.lams))
@@ -61,7 +67,7 @@ def _solve(
             yield from ((space.rows(placed, outputs), outputs) for outputs in output_blocks)
 
     def solve(piece: tuple[Rows, np.ndarray]) -> tuple[Descent, np.ndarray]:
-        return _solve_block(attempt, *piece, limits, plan, advance)
+        return _solve_block(attempt, *piece, limits, plan, advance, start)
 
     def join(*parts: np.ndarray) -> np.ndarray:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, 2)[:, :, : problem.outputs]
@@ -108,6 +114,7 @@ def _solve_block(
     limits: Limits,
     plan: Plan,
     advance: Callable[[float], None],
+    start: np.ndarray | None,
 ) -> tuple[Descent, np.ndarray]:
     """The whole path for some folds and outputs, and which of them miss a class."""
     design, space = for_one_stream(attempt.view.design, plan), attempt.view.space
@@ -128,17 +135,20 @@ def _solve_block(
     path = None
     for members, neighbours, mix in zip(*waves, mixes.astype(design.dtype), strict=True):
         checkpoint()
-        if path is None:
-            start = np.repeat(np.asarray(block.null), plan.width, 1)
-        else:
+        if path is not None:
             start = np.einsum("wj,fjkn->fwkn", mix, path.u.take(neighbours, 1))
+        elif start is None:
+            start = np.repeat(np.asarray(block.null), plan.width, 1)
         lam = working[members].astype(design.dtype)
         fits, preconditioner = solve_wave(
             design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
         fits = Descent(*map(np.asarray, fits))
         if on_trial and (fits.status == Status.MAX_ITER).any():
-            raise _DiagonalTooWeak
+            job = len(attempt.tasks), len(lams), space.problem.outputs
+            # Far along a separating direction, no gradient would be left to show it.
+            bounded = lams.all() and space.problem.penalty_factor.all()
+            raise _DiagonalTooWeak(fits.u if bounded and fits.u.shape[:3] == job else None)
         if path is None:
             path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))
         for whole, part in zip(path, fits, strict=True):

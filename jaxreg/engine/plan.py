@@ -149,7 +149,7 @@ def plan_for(
 def for_one_stream(design: Design, plan: Plan) -> Design:
     """With a block on most cores, chunks so small that XLA leaves each to one core."""
     crowded = plan.streams > 1 and 2 * plan.streams > design.layout.cores
-    small = max(1 << 16, 128 * design.width * design.dtype.itemsize)
+    small = max(1 << 17, 128 * design.width * design.dtype.itemsize)
     return design.in_chunks_of(min(design.layout.chunk_bytes, small)) if crowded else design
 
 

@@ -3,45 +3,39 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
 _PANEL = 192
 """Columns per panel of a symmetric product. Narrower panels lose more speed than they skip work."""
+_LONG_ROW = 256
+"""With shorter rows, one core multiplies a vector about as fast as two can."""
 
 
 def row_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
     """lanes·matrixᵀ. Leading axes are a batch."""
     count, batch = lanes.shape[-2], tuple(range(lanes.ndim - 2))
-    if count > 4 or _is_small(matrix):
+    if count > 4 or math.prod(matrix.shape[-2:]) < 1 << 14:
         return jax.lax.dot_general(lanes, matrix, (([lanes.ndim - 1],) * 2, (batch, batch)))
-    # For one lane XLA's best kernel is that for a vector in float64, and for two lanes in float32.
-    if lanes.size == lanes.shape[-1] and matrix.dtype == jnp.float64:
-        return _of_vector(jnp.matvec, lanes, matrix)
     # XLA repacks the right operand, which a few lanes do not repay, so the matrix goes left.
-    right = jnp.concatenate([lanes, lanes], -2) if count == 1 else lanes
-    product = matrix @ jax.lax.optimization_barrier(right.mT)
+    short = matrix.shape[-1] < _LONG_ROW and matrix.dtype == jnp.float64
+    product = matrix @ jax.lax.optimization_barrier((lanes if short else _paired(lanes)).mT)
     return jax.lax.optimization_barrier(product.ravel()).reshape(product.shape).mT[..., :count, :]
 
 
 def column_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
     """lanes·matrix. Leading axes are a batch."""
-    if lanes.size == lanes.shape[-1] and not _is_small(matrix):
-        return _of_vector(lambda matrix, vector: vector @ matrix, lanes, matrix)
-    return lanes @ matrix
+    if matrix.shape[-1] < _LONG_ROW:
+        return lanes @ matrix
+    return (_paired(lanes) @ matrix)[..., : lanes.shape[-2], :]
 
 
-def _is_small(matrix: jax.Array) -> bool:
-    return math.prod(matrix.shape[-2:]) < 1 << 14
-
-
-def _of_vector(product: Callable, lane: jax.Array, matrix: jax.Array) -> jax.Array:
-    """Given a vector as a matrix of one column, XLA takes five times as long."""
-    vector = jax.lax.optimization_barrier(lane.ravel())
-    result = product(matrix.reshape(matrix.shape[-2:]), vector)
-    return jax.lax.optimization_barrier(result).reshape(*lane.shape[:-1], -1)
+def _paired(lanes: jax.Array) -> jax.Array:
+    """A single lane twice, since XLA multiplies a vector on one core."""
+    if lanes.shape[-2] > 1:
+        return lanes
+    return jax.lax.optimization_barrier(jnp.concatenate([lanes, lanes], -2))
 
 
 def sum_in_runs(a: jax.Array) -> jax.Array:

@@ -14,6 +14,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxreg.engine.cholesky import cholesky, shifted
 from jaxreg.engine.design import Design
+from jaxreg.engine.plan import even_block
 from jaxreg.engine.products import lower_panels, mirrored
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import reciprocal
@@ -67,8 +68,10 @@ def expand(design: Design, _: None, space: RowSpace, u: jax.Array) -> jax.Array:
 def _kernel(design: Design, spread: jax.Array) -> jax.Array:
     if design.sparse:
         return design.columns_of(lambda v: design.times(design.back(v) * spread), design.height)
-    step = min(design.width, max(2 * design.layout.chunk_bytes // design.height, 256))
+    most = 4 * design.layout.chunk_bytes // design.dtype.itemsize // design.height
+    step = even_block(design.width, max(most, min(design.height, 2048)))
 
+    @jax.jit  # traced once, for its shape and for the loop
     def panels(i: Any) -> Any:
         # The last block is moved back to fit, so its overlap with the one before gets weight 0.
         start = jnp.minimum(i * step, design.width - step)
@@ -79,5 +82,5 @@ def _kernel(design: Design, spread: jax.Array) -> jax.Array:
     def add(i: jax.Array, kernel: Any) -> Any:
         return jax.tree.map(jnp.add, kernel, panels(i))
 
-    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(panels, 0))
-    return mirrored(jax.lax.fori_loop(0, -(-design.width // step), add, empty))
+    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(panels, jnp.int32(0)))
+    return mirrored(jax.lax.fori_loop(jnp.int32(0), jnp.int32(-(-design.width // step)), add, empty))

@@ -12,9 +12,8 @@ _PROBES = 4
 
 def probes_of(basis: jax.Array) -> jax.Array:
     """A few random mixtures of the rows of B, which whitened an earlier Hessian."""
-    return (
-        np.random.default_rng(0).choice([-1, 1], (_PROBES, len(basis))).astype(basis.dtype) @ basis
-    )
+    signs = np.random.default_rng(0).choice([-1, 1], (_PROBES, len(basis)))
+    return signs.astype(basis.dtype) @ basis
 
 
 def row_spread(chunk: Design, probes: jax.Array) -> jax.Array:
