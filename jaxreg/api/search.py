@@ -1,6 +1,7 @@
 """The fits of one cross-validation: the folds, a grid that may grow, and the final models."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -92,7 +93,7 @@ class Search:
         with_path = (
             not data.family.quadratic and path_bytes <= job.engine.problem.layout.block_bytes
         )
-        brief = len(grid) * data.outputs * data.X.size < _BRIEF_PATH
+        brief = len(grid) * data.outputs * math.prod(data.X.shape) < _BRIEF_PATH
         with_path &= (len(self.folds) >= 3 or brief or not self.refit) and not self.per_target
 
         scores, outcome = self.score(grid, with_path)

@@ -11,8 +11,9 @@ import scipy.sparse
 from jaxreg.engine.closed_form import BAND, solve_closed_form
 from jaxreg.engine.columns import Penalty, column_variances
 from jaxreg.engine.design import Design
+from jaxreg.engine.estimates import row_space_pays
 from jaxreg.engine.iterative import solve_iteratively
-from jaxreg.engine.plan import LARGEST_FACTOR, row_space_pays
+from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
@@ -57,7 +58,8 @@ class Engine:
 
     def column_strengths(self) -> np.ndarray:
         """Σw·var(x)/p: about the λ at which each penalised column is shrunk by half."""
-        for level in self._levels(False, 1):
+        # In the dtype of the first fits, so that they can use the same working copy.
+        for level in self._levels(one_out=False, lanes=1):
             view = self._view(level.dtype, False)
             weights = view.space.weights([self.problem.weights])
             strengths = np.asarray(_strengths(view.design, weights, view.penalty), np.float64)
@@ -111,26 +113,28 @@ class Engine:
             self.problem.family.quadratic and self.problem.method == "auto" and design.width <= most
         )
 
+    def _dtypes(self) -> list[type]:
+        """The precisions to try the columns in."""
+        problem = self.problem
+        single = problem.dtype == np.float32 and problem.tol >= 1e-7
+        fits = single and _squares_fit_float32(problem.X)
+        return [np.float32, np.float64] if fits else [np.float64]
+
     def _levels(self, one_out: bool, lanes: int) -> Iterator[Level]:
         """Ways to solve, from the fastest to the most careful."""
         problem = self.problem
         rows, columns = problem.X.shape[0], self._columns
-        reduce = self._wide
-        if self._sparse and not one_out:
-            reduce &= rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
+        # With few enough rows even the careful ways are cheap in the row space. A larger sparse X
+        # tries it at most once, and then falls back on its own columns.
+        few = rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
+        reduce = self._wide and (few or one_out or not self._sparse)
         if reduce:
             yield Level(np.float64, reduced=True)
             yield from self._careful_levels(True, one_out)
         else:
             if self._wide and self._row_space_pays(lanes):
                 yield Level(np.float64, reduced=True)
-            if (
-                problem.dtype == np.float32
-                and problem.tol >= 1e-7
-                and _squares_fit_float32(problem.X)
-            ):
-                yield Level(np.float32)
-            yield Level(np.float64)
+            yield from map(Level, self._dtypes())
             if self._wide:
                 yield Level(np.float64, reduced=True, thorough=True)
         if min(rows, columns) * columns <= LARGEST_FACTOR**2 // 2:

@@ -45,9 +45,10 @@ def compress(spectrum: Spectrum, lams: np.ndarray, predictions: int) -> Terms | 
     saving = len(lams) * width - 1.3 * slots * rank * (size + len(lams))
     if saving * predictions < _SVD * width * len(lams) ** 2:
         return None
-    data, penalty = (np.asarray(a, np.float64).ravel() for a in (spectrum.data, spectrum.penalty))
-    filters = 1 / (data + lams[:, None] * penalty)
-    if not ((filters > 0) & (filters < np.inf)).all():
+    data, penalty = (np.asarray(a, np.float64) for a in (spectrum.data, spectrum.penalty))
+    precise = spectrum._replace(data=data, penalty=penalty)
+    filters = precise.filters(lams[:, None])[0, :, 0]
+    if not (filters > 0).all():
         return None
 
     directions, used = np.zeros((slots, size), np.int32), 0

@@ -1,10 +1,5 @@
-"""How to solve a job of a given shape: the block sizes, and what kind of preconditioner pays.
+"""How to solve a job of a given shape: the block sizes, and what kind of preconditioner pays."""
 
-Choices compare estimated seconds. The rates were measured on two x86 cores; only their ratios
-matter, and a wrong guess costs time, never accuracy.
-"""
-
-import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -12,19 +7,12 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxreg.engine.design import Design, Layout
+from jaxreg.engine.estimates import STEP, Shape
 from jaxreg.engine.streams import CORES
 from jaxreg.objective.families import Family
 
-_FLOP = 1 / 1400e9
-"""Seconds per flop of a matrix product, per byte of the dtype."""
-_BYTE = 1 / 50e9
-_MARGIN = 0.3e-9
-"""The loss and its slope at one margin, per byte of the dtype."""
-_SPARSE_ENTRY = 0.025e-9
-_FACTOR = 1.6e-12
-"""Times n³: a Cholesky factor and its inverse, per byte of the dtype."""
-_STEP = 40e-6
-"""The fixed cost of a step or a factorisation."""
+_MOST_STREAMS = 8
+"""Each reads all of X, so more would wait for memory."""
 LARGEST_FACTOR = 8192
 """The side of the largest matrix that is ever factorised."""
 
@@ -77,69 +65,13 @@ def even_block(count: int, most: int) -> int:
     return -(-count // -(-count // max(most, 1)))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Shape:
-    """One device's share of the design, and the estimated seconds of the work on it."""
-
-    m: int
-    n: int
-    entries: int
-    sparse: bool
-    itemsize: int
-
-    @property
-    def reading(self) -> float:
-        """A step's cost whatever its lanes."""
-        per_entry = self.itemsize + 4 if self.sparse else 2 * self.itemsize
-        return _STEP + self.entries * per_entry * _BYTE
-
-    @property
-    def lane(self) -> float:
-        """What each lane adds to a step."""
-        products = self.entries * (2 * _SPARSE_ENTRY if self.sparse else 4 * _FLOP)
-        return (products + (self.m + 4 * self.n) * _MARGIN) * self.itemsize
-
-    @property
-    def gram_row(self) -> float:
-        return 1.5 * self.n**2 * self.itemsize * _FLOP
-
-    @property
-    def factor(self) -> float:
-        return 2 * _STEP + self.n**3 * self.itemsize * _FACTOR
-
-    @property
-    def rotation(self) -> float:
-        return 6 * self.factor + self.n**2 * 60e-9
-
-    def sample(self, groups: int) -> int:
-        """Enough rows for a fair Hessian, and more while they cost less than a lane's step."""
-        rows = int(max(2.5 * self.n, self.lane / self.gram_row, 1024)) // 128 * 128
-        # Exact Hessians save steps, which outweighs a sample's saving while they are this cheap.
-        cheap = groups * self.m * self.gram_row < 10 * _STEP
-        return 0 if self.sparse or cheap or 2 * rows > self.m else rows
-
-    def build(self, sample: int) -> float:
-        """A new full Hessian, factorised."""
-        gram = self.n * self.lane if self.sparse else (sample or self.m) * self.gram_row
-        return gram + self.factor + self.m * 10e-9
-
-
-def row_space_pays(rows: int, columns: int, entries: int, itemsize: int, lanes: int) -> bool:
-    """For a wide sparse matrix. Dense steps run in wider waves, which start farther off."""
-    sparse = _Shape(rows, columns, entries, True, itemsize)
-    dense = _Shape(rows, rows, rows**2, False, 8)
-    setup = rows * entries * 16 * _SPARSE_ENTRY + dense.factor
-    small = rows <= 3072  # so that a few dense squares stay well under a gigabyte
-    return small and setup + 18 * lanes * dense.lane < 10 * lanes * sparse.lane
-
-
 def plan_for(
     design: Design, family: Family, method: str, folds: int, lams: int, outputs: int, care: int = 0
 ) -> Plan:
     """`care` of 1 asks for full Hessians whatever they cost, and 2 for ones from all rows."""
     devices, itemsize = design.layout.devices, design.dtype.itemsize
     height, entries = design.height // devices, design.matrix.size // devices
-    shape = _Shape(height, design.width, entries, design.sparse, itemsize)
+    shape = Shape(height, design.width, entries, design.sparse, itemsize)
     room = design.layout.block_bytes // itemsize
     # Rounded, so that grids of similar length share compiled code.
     lams = 1 << (lams.bit_length() - 1)
@@ -171,7 +103,7 @@ def _split(folds: int, outputs: int, cores: int) -> tuple[int, int]:
 
 @functools.lru_cache(maxsize=256)
 def _plan(
-    shape: _Shape,
+    shape: Shape,
     room: int,
     cores: int,
     family: Family,
@@ -183,10 +115,9 @@ def _plan(
 ) -> Plan:
     """`room` is how many numbers a block may hold."""
     m, n = shape.m, shape.n
-    sample = 0 if care > 1 else shape.sample(folds * outputs)
     sharing = lams * (outputs if family.quadratic else 1)
     worth = 25 * sharing**0.75 * (shape.lane + shape.reading / (folds * outputs))
-    dense = n <= LARGEST_FACTOR and (care > 0 or shape.build(sample) < max(worth, 2e-3))
+    dense = n <= LARGEST_FACTOR and (care > 0 or shape.build(shape.sample(0)) < max(worth, 2e-3))
 
     # A group is the lanes that share a Hessian, which comes with a curvature for every row.
     group_size = m + dense * n**2
@@ -197,10 +128,11 @@ def _plan(
         + _stock_size(shape, method, dense, outputs if family.coupled else 1)
     )
     # XLA's own threads do well on wide products, and Python's would only wait on tiny steps.
-    serial = not shape.sparse and (dense or n < 256)
-    useful = serial and folds * outputs * shape.lane > _STEP
+    most = 1 if shape.sparse or (n >= 256 and not dense) else min(cores, _MOST_STREAMS)
+    most = min(most, 1 + int(folds * outputs * shape.lane / STEP))
+    smallest = (outputs if family.coupled else 1) * (lane_size + group_size) + 6 * dense * n**2
     separate = 1 if family.coupled or pooled else outputs
-    by_fold, by_output = _split(folds, separate, cores if useful else 1)
+    by_fold, by_output = _split(folds, separate, max(min(most, room // smallest), 1))
     streams = by_fold * by_output
     folds, outputs, room = -(-folds // by_fold), -(-outputs // by_output), room // streams
     if not family.coupled:
@@ -209,13 +141,14 @@ def _plan(
     folds = even_block(folds, min(32, room // (outputs * lane_size + hessians * group_size)))
 
     # Enough lanes to hide the cost of reading X, in waves narrow enough to start well.
-    lanes = 1 if shape.sparse else max(3 * shape.reading / shape.lane, 18)
-    lanes = min(lanes / streams, room // lane_size)
+    lanes = 1 if shape.sparse else max(3 * shape.reading / shape.lane / streams, 16)
+    lanes = min(lanes, room // lane_size)
     width = max(round(min(lanes / (folds * outputs), lams // 4, 16)), 1)
 
     groups = folds * hessians
     step = shape.reading + folds * width * outputs * shape.lane
-    step += dense * groups * 2 * n**2 * shape.itemsize * _BYTE
+    step += dense * shape.applying(groups)
+    sample = 0 if care > 1 else shape.sample(step / groups)
     exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
     patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
     return Plan(
@@ -223,7 +156,7 @@ def _plan(
     )
 
 
-def _stock_size(shape: _Shape, method: str, dense: bool, outputs: int) -> int:
+def _stock_size(shape: Shape, method: str, dense: bool, outputs: int) -> int:
     """With `minimize`, each lane has its own margins and basis, and in BFGS an inverse Hessian."""
     if method == "auto":
         return 0

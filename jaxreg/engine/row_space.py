@@ -83,4 +83,6 @@ def _kernel(design: Design, spread: jax.Array) -> jax.Array:
         return jax.tree.map(jnp.add, kernel, panels(i))
 
     empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(panels, jnp.int32(0)))
-    return mirrored(jax.lax.fori_loop(jnp.int32(0), jnp.int32(-(-design.width // step)), add, empty))
+    return mirrored(
+        jax.lax.fori_loop(jnp.int32(0), jnp.int32(-(-design.width // step)), add, empty)
+    )

@@ -36,9 +36,8 @@ class Segments(NamedTuple):
         """(lanes, columns) to (lanes, rows), with the entries raised to a power."""
         lanes = len(vectors)
         if _VECTOR // 2 < lanes < _VECTOR:
-            return self.times(jnp.pad(vectors, ((0, _VECTOR - lanes), (0, 0))), height, power)[
-                :lanes
-            ]
+            padded = jnp.pad(vectors, ((0, _VECTOR - lanes), (0, 0)))
+            return self.times(padded, height, power)[:lanes]
         # Flat, or XLA would keep the layout of `vectors`, and gather one lane at a time.
         table = jax.lax.optimization_barrier(vectors.T.ravel()).reshape(-1, lanes)
         unchecked: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}

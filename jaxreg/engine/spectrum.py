@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxreg.engine.cholesky import inverse_cholesky, shifted
 from jaxreg.engine.products import column_products, row_products
+from jaxreg.objective.families import Array
 
 
 class Spectrum(NamedTuple):
@@ -15,8 +16,8 @@ class Spectrum(NamedTuple):
 
     basis: jax.Array
     """B. Where H is only a diagonal, the column means that B takes off by way of the intercept."""
-    data: jax.Array
-    penalty: jax.Array
+    data: Array
+    penalty: Array
     diagonal: jax.Array
     """Of H."""
     lam: jax.Array
@@ -28,7 +29,7 @@ class Spectrum(NamedTuple):
     def dense(self) -> bool:
         return self.basis.ndim > self.data.ndim
 
-    def filters(self, lam: jax.Array) -> jax.Array:
+    def filters(self, lam: Array) -> Array:
         """1 / (data + λ·penalty), as (folds, λ, outputs, width); 0 for an empty direction."""
         scale = self.data[:, None] + lam[:, :, None] * self.penalty[:, None]
         return reciprocal(scale)
@@ -56,8 +57,8 @@ class Spectrum(NamedTuple):
         return product(grouped, self.basis).reshape(vectors.shape).swapaxes(1, 2)
 
 
-def reciprocal(a: jax.Array) -> jax.Array:
-    return jnp.where(a > jnp.finfo(a.dtype).tiny ** 0.8, 1 / a, 0)
+def reciprocal(a: Array) -> Array:
+    return a.__array_namespace__().where(a > jnp.finfo(a.dtype).tiny ** 0.8, 1 / a, 0)
 
 
 def factorise(hessian: jax.Array, penalty: jax.Array, lam: jax.Array, exact: bool) -> Spectrum:

@@ -1,5 +1,6 @@
 """Compiled steps that score fits on rows that they were not trained on."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -75,6 +76,23 @@ def _predict(filters: jax.Array, projection: jax.Array, rotated: jax.Array) -> j
     return jnp.inner(coefficients, rotated).reshape(len(filters), -1, len(rotated))
 
 
+def _weighted_squares(errors: jax.Array, rows: Rows) -> jax.Array:
+    return (rows.weights * errors**2).sum(-1)
+
+
+def _test_squares(
+    design: Design, per_row: tuple, used: jax.Array, errors: Callable, lanes: int
+) -> tuple[jax.Array, jax.Array]:
+    """Σ errors(rotated rows, their targets) over the rows `index`, and Σ w·y²."""
+    rows, (index,) = per_row
+
+    def part(chunk: Design, rows: Rows) -> tuple[jax.Array, jax.Array]:
+        sums = errors(chunk.dense(), rows)
+        return sums[:, : len(rows.targets)], _weighted_squares(rows.targets, rows)
+
+    return design.take(index, used).sum_rows(part, pick(rows, index), lanes)
+
+
 @on_shards()
 def ridge_squares(
     design: Design,
@@ -82,30 +100,42 @@ def ridge_squares(
     used: jax.Array,
     spectrum: Spectrum,
     projection: jax.Array,
-    lams: jax.Array | Terms,
+    lams: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     """Σ w·(z − y)² over the rows `index`, (λ, targets), and Σ w·y². No slopes are formed."""
-    rows, (index,) = per_row
-    targets = len(rows.targets)
+    filters = _lam_blocks(spectrum, lams)
 
-    def part(chunk: Design, rows: Rows) -> tuple[jax.Array, jax.Array]:
-        rotated = chunk.dense()
+    def errors(rotated: jax.Array, rows: Rows) -> jax.Array:
+        def block(filters: jax.Array) -> jax.Array:
+            return _weighted_squares(_predict(filters, projection, rotated) - rows.targets, rows)
 
-        def squares(z: Any, y: jax.Array = rows.targets) -> jax.Array:
-            return (rows.weights * (z - y) ** 2).sum(-1)
+        return jax.lax.map(block, filters).reshape(lams.size, -1)
 
-        if isinstance(lams, Terms):
-            predict = predictor(lams, rotated)
-            blocks = _target_blocks(projection[0, 0]), _target_blocks(rows.targets)
-            sums = jax.lax.map(lambda a: squares(predict(a[0]), a[1]), blocks).swapaxes(0, 1)
-            return sums.reshape(len(sums), -1)[:, :targets], squares(0)
-        filters = _lam_blocks(spectrum, lams)
-        sums = jax.lax.map(lambda f: squares(_predict(f, projection, rotated)), filters)
-        return sums.reshape(-1, targets), squares(0)
+    lanes = min(lams.shape[1] * projection.shape[2], 256)
+    return _test_squares(in_basis(design, spectrum), per_row, used, errors, lanes)
 
-    subset = in_basis(design, spectrum).take(index, used)
-    lanes = 256 if isinstance(lams, Terms) else min(lams.shape[1] * targets, 256)
-    return subset.sum_rows(part, pick(rows, index), lanes)
+
+@on_shards()
+def compressed_squares(
+    design: Design,
+    per_row: tuple[Rows, jax.Array],
+    used: jax.Array,
+    spectrum: Spectrum,
+    projection: jax.Array,
+    terms: Terms,
+) -> tuple[jax.Array, jax.Array]:
+    """`ridge_squares` from compressed filters, a few targets at a time."""
+    projections = _target_blocks(projection[0, 0])
+
+    def errors(rotated: jax.Array, rows: Rows) -> jax.Array:
+        predict = predictor(terms, rotated)
+        sums = jax.lax.map(
+            lambda block: _weighted_squares(predict(block[0]) - block[1], rows),
+            (projections, _target_blocks(rows.targets)),
+        )
+        return sums.swapaxes(0, 1).reshape(len(terms.mix), -1)
+
+    return _test_squares(in_basis(design, spectrum), per_row, used, errors, 256)
 
 
 @on_shards()
@@ -162,7 +192,7 @@ def leave_one_out_squares(
     squares, slack = subset.map_rows(part, rows, min(lams.shape[1] * len(rows.targets), 256))
     slack = jnp.where(rows.weights > 0, slack, 1)
     by_row, by_lam = slack.min(0), design.total(slack.min(-1), jax.lax.pmin)
-    totals = (rows.weights * rows.targets**2).sum(-1)
+    totals = _weighted_squares(rows.targets, rows)
     totals = totals if shares is None else (shares * totals).sum(keepdims=True)
     sums, totals = design.total(((rows.weights * squares).sum(-1), totals))
     if axes := design.layout.axes:

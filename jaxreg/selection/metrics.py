@@ -26,7 +26,7 @@ class Metric:
         """Scores from the weighted means (..., outputs or 1) of `row_values` over these rows."""
         if not self.relative_to_variance:
             return mean_values
-        variance, origin = variances(y, weights), y[:, weights.argmax()].astype(np.float64)
+        variance, origin = variances(y, weights), _origin(y, weights)
         varies = variance > 0
         # Beside targets that vary, a constant one scores 1 if matched and 0 if not: NaN or −∞
         # would swamp their mean.
@@ -34,10 +34,15 @@ class Metric:
         return np.where(varies, 1 - mean_values / np.where(varies, variance, 1), constant)
 
 
+def _origin(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The targets of a row that counts."""
+    return y[:, weights.argmax()].astype(np.float64)
+
+
 def variances(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of each target; exactly 0 for a constant one."""
     shares = weights / weights.sum()
-    deviations = y - y[:, [weights.argmax()]].astype(np.float64)
+    deviations = y - _origin(y, weights)[:, None]
     deviations -= (deviations @ shares)[:, None]
     return np.square(deviations, out=deviations) @ shares
 

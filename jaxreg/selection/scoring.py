@@ -18,6 +18,11 @@ _FRAGILE = 1e-7
 """Below this 1 − h, rounding may decide whether a row is an outlier or fits itself exactly."""
 
 
+def _in_blocks(lams: np.ndarray, targets: int) -> np.ndarray:
+    """(blocks, λ), so that a block predicts about 1,024 lanes."""
+    return lams[np.stack(list(blocks(len(lams), even_block(len(lams), 1024 // targets))))]
+
+
 class FoldScorer:
     """Scores for one grid of λ. `weights` are the sample weights, without the class weights."""
 
@@ -107,21 +112,20 @@ class FoldScorer:
     ) -> np.ndarray:
         design, space = attempt.view.design, attempt.view.space
         lams = (attempt.lams[rows, 0] / space.unit).astype(design.dtype)
-        grid = lams[np.stack(list(blocks(len(lams), even_block(len(lams), 1024 // len(outputs)))))]
         positions, count = attempt.positions[rows], len(rows)
         if self.leaves_one_out:
             return self._leave_one_out(
-                attempt, positions, outputs, weights, spectrum, projection, grid
+                attempt, positions, outputs, weights, spectrum, projection, lams
             )
         test = self.folds.test(fold)
         subsets = space.placement.subsets([test])
         tested = space.rows(space.placement.per_row(self.weights[None], design.dtype), outputs)
-        terms = compress(spectrum, lams, len(outputs) * int(subsets.used))
-        squares, totals = jax.device_get(
-            held_out.ridge_squares(
-                design, (tested, subsets.local), subsets.used, spectrum, projection, terms or grid
-            )
-        )
+        fit = design, (tested, subsets.local), subsets.used, spectrum, projection
+        if terms := compress(spectrum, lams, len(outputs) * int(subsets.used)):
+            sums = held_out.compressed_squares(*fit, terms)
+        else:
+            sums = held_out.ridge_squares(*fit, _in_blocks(lams, len(outputs)))
+        squares, totals = jax.device_get(sums)
         means = squares[:count] / self.weights[test].sum()
         if self._summed:
             means = means @ self._shares(outputs)[:, None]
@@ -136,7 +140,7 @@ class FoldScorer:
         weights: jax.Array,
         spectrum: Spectrum,
         projection: jax.Array,
-        grid: np.ndarray,
+        lams: np.ndarray,
     ) -> np.ndarray:
         design, space = attempt.view.design, attempt.view.space
         squares, row_slack, slack, sums, totals = jax.device_get(
@@ -145,7 +149,7 @@ class FoldScorer:
                 space.rows(weights, outputs),
                 spectrum,
                 projection,
-                grid,
+                _in_blocks(lams, len(outputs)),
                 self._shares(outputs).astype(design.dtype) if self._summed else None,
                 limit=attempt.limit,
             )

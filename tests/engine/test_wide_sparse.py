@@ -9,7 +9,7 @@ from scipy import sparse, special
 from sklearn.datasets import load_svmlight_file
 
 import jaxreg
-from jaxreg.engine.plan import row_space_pays
+from jaxreg.engine.estimates import row_space_pays
 from tests import reference
 from tests.promise import (
     COLUMNS,

@@ -1,0 +1,84 @@
+"""Work that runs side by side gives the results of work done in turn, and stops when told to."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import jaxreg
+from jaxreg.engine import iterative, plan, streams
+from tests.promise import FAMILY, assert_near, assert_promise, problem
+
+LAMS = np.geomspace(100, 0.1, 8)
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    """Four cores and no job too small for them. Gives the threads that solved a wave."""
+    monkeypatch.setattr(plan, "CORES", 4)
+    monkeypatch.setattr(plan, "STEP", 1e-9)
+    monkeypatch.setattr(plan, "_plan", plan._plan.__wrapped__)
+    seen, solve_wave = set(), iterative.solve_wave
+
+    def watched(*arguments, **options):
+        seen.add(threading.current_thread().name)
+        return solve_wave(*arguments, **options)
+
+    monkeypatch.setattr(iterative, "solve_wave", watched)
+    return seen
+
+
+@pytest.mark.parametrize("kind", ["binary", "one-vs-all", "softmax"])
+def test_folds_and_classes_land_in_their_own_places(kind, threads, monkeypatch):
+    X, y = problem(kind)
+    options = {"family": FAMILY[kind], "cv": 4, "sample_weight": 1.0 + np.arange(len(y)) % 3}
+    together = jaxreg.cross_validate(X, y, **options)
+    assert len(threads) > 1
+    assert_promise(together.path, X, y, sample_weight=options["sample_weight"])
+    monkeypatch.setattr(plan, "CORES", 1)
+    assert_near(together.fold_scores, jaxreg.cross_validate(X, y, **options).fold_scores, 1e-6)
+
+
+def test_classes_are_split_where_there_are_no_folds(threads, dtype):
+    X, y = problem("one-vs-all", dtype)
+    assert_promise(jaxreg.sweep(X, y, LAMS, family="logistic"), X, y)
+    assert len(threads) > 1
+
+
+def test_an_error_ends_the_other_pieces_and_their_threads():
+    running, ended = threading.Event(), []
+
+    def work(item):
+        if item == 0:
+            running.wait(60)
+            raise KeyboardInterrupt
+        running.set()
+        for _ in range(6000):
+            streams.checkpoint()
+            threading.Event().wait(0.01)
+        ended.append(item)
+
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        list(streams.side_by_side(work, range(100), 2))
+    assert not ended
+    assert threading.active_count() == before
+
+
+def test_results_keep_their_order_and_are_not_all_held_at_once():
+    taken = []
+    items = (taken.append(i) or i for i in range(50))
+    for i, result in enumerate(streams.side_by_side(lambda item: -item, items, 3)):
+        assert result == -i
+        assert len(taken) <= i + 4
+
+
+def test_a_large_matrix_is_checked_and_copied_whole(monkeypatch):
+    X, y = problem("linear", rows=20_001)
+    expected = jaxreg.fit(X, y, 1.0, family="linear").theta
+    monkeypatch.setattr(streams, "CORES", 3)
+    monkeypatch.setattr(streams, "_LEAST_BYTES", 1)
+    np.testing.assert_array_equal(jaxreg.fit(X, y, 1.0, family="linear").theta, expected)
+    X[-1, 2] = np.nan
+    with pytest.raises(ValueError, match="row 20000, column 2"):
+        jaxreg.fit(X, y, 1.0, family="linear")
