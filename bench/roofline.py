@@ -8,10 +8,8 @@ factorisations and the loss itself are left out, so no implementation could reac
 """
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
-
-import numpy as np
 
 from bench import machine, report
 from bench.job import Job
@@ -19,36 +17,54 @@ from bench.measure import Record, isolated, timed
 from bench.workloads import WORKLOADS, Folder
 
 
-def ridge_work(job: Job) -> tuple[float, float]:
+class Work(NamedTuple):
+    flops: float
+    read: float
+    dtype: str
+
+
+def ridge_work(job: Job) -> Work:
+    from jaxreg.selection import scoring
+
     (m, n), targets = job.X.shape, job.targets().shape[1]
-    # AᵀA by symmetry, every row rotated and predicted at every λ, then Aᵀy and the refinement.
-    flops = 3 * m * n**2 + 2 * m * n * targets * (len(job.lams) + 3)
-    return flops, 4 * job.X.nbytes
+    terms, compress = [None], scoring.compress
+
+    def kept(*arguments: Any) -> Any:
+        terms.append(compress(*arguments))
+        return terms[-1]
+
+    with mock.patch.object(scoring, "compress", kept):
+        job.call()
+    last = terms[-1]
+    per_prediction = n * len(job.lams) if last is None else last.shapes.size + last.mix.size
+    # AᵀA by symmetry, every row rotated and predicted, then Aᵀy and the refinement.
+    flops = 3 * m * n**2 + 2 * m * targets * (per_prediction + 3 * n)
+    return Work(flops, 4 * job.X.nbytes, job.X.dtype.name)
 
 
-def iterative_work(job: Job) -> tuple[float, float]:
+def iterative_work(job: Job) -> Work:
     from jaxreg.engine import iterative
 
-    work, solve_wave = np.zeros(2), iterative.solve_wave
+    waves, solve_wave = [], iterative.solve_wave
 
     def counted(design: Any, *arguments: Any, plan: Any) -> Any:
         result = solve_wave(design, *arguments, plan=plan)
         steps, lanes = int(result[0].iterations.max()) + 1, plan.folds * plan.width * plan.outputs
-        entries = job.X.nnz if design.sparse else len(job.y) * design.width
+        entries = steps * (job.X.nnz if design.sparse else len(job.y) * design.width)
         entry_bytes = design.dtype.itemsize + 4 * design.sparse
-        work[:] += 4 * entries * lanes * steps, 2 * entries * entry_bytes * steps
+        waves.append(Work(4 * entries * lanes, 2 * entries * entry_bytes, design.dtype.name))
         return result
 
     with mock.patch.object(iterative, "solve_wave", counted):
         job.call()
-    return work[0], work[1]
+    return Work(sum(w.flops for w in waves), sum(w.read for w in waves), waves[0].dtype)
 
 
 def measure(name: str, folder: Folder, rates: dict[str, Record]) -> Record:
     warnings.simplefilter("ignore")
     job = WORKLOADS[name].load(folder)
-    flops, read = ridge_work(job) if job.family == "linear" else iterative_work(job)
-    rate, warm = rates[job.X.dtype.name], timed(job.call, budget=0.5)[1]["warm"]
+    flops, read, dtype = ridge_work(job) if job.family == "linear" else iterative_work(job)
+    rate, warm = rates[dtype], timed(job.call, budget=0.5)[1]["warm"]
     limit = max(flops / rate["GFLOP/s"], read / rate["GB/s read"]) / 1e9
     shown = {"GFLOP": flops / 1e9, "GB": read / 1e9, "limit, ms": 1e3 * limit}
     return {key: float(f"{value:.3g}") for key, value in shown.items()} | {"ratio": warm / limit}

@@ -179,17 +179,18 @@ class Design:
             jnp.int32(0), chunks, lambda i, done: merge(done, at(i * size), i * size), empty
         )
 
-    def gram(self, weights: jax.Array, rough: bool = False) -> jax.Array:
+    def gram(self, weights: jax.Array) -> jax.Array:
         """AᵀWA."""
         if self.sparse:
             return self.columns_of(lambda v: self.back(self.times(v) * weights), self.width)
 
         def part(chunk: Design, weights: jax.Array) -> list[list[jax.Array]]:
-            return lower_panels(chunk.dense().T * jnp.sqrt(weights), rough)
+            return lower_panels(chunk.dense().T * jnp.sqrt(weights))
 
         # A chunk with fewer rows than columns would cost more to add up than to multiply.
         lanes = max(self.width // 4, 128)
-        least = min(4 * self.width * lanes * self.dtype.itemsize, 1 << 21)
+        square = 4 * self.width * lanes * self.dtype.itemsize
+        least = min(square, self.layout.block_bytes // 128)
         chunked = self.in_chunks_of(max(self.layout.chunk_bytes, least))
         return mirrored(chunked.sum_rows(part, weights, lanes))
 

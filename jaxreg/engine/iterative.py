@@ -23,9 +23,8 @@ _MOST_INFLATION = 1e9
 class _DiagonalTooWeak(Exception):
     """A wave has spent more on steps than full Hessians would have cost."""
 
-    def __init__(self, reached: np.ndarray | None) -> None:
+    def __init__(self, reached: np.ndarray) -> None:
         self.reached = reached
-        """The coefficients that it got to, if they are a start for all lanes of the attempt."""
 
 
 def solve_iteratively(
@@ -40,8 +39,14 @@ def solve_iteratively(
     except _DiagonalTooWeak as trial:
         reached = trial.reached
     full = plan_for(attempt.view.design, *job, care=1)
-    same_lanes = (full.folds, full.width, full.outputs) == (plan.folds, plan.width, plan.outputs)
-    return _solve(attempt, outcome, scorer, advance, full, reached if same_lanes else None)
+    # A single fit goes on from there. Several would borrow one Hessian, which suits only the null
+    # model; and far along a separating direction, no gradient would be left to show it.
+    bounded = attempt.lams.all() and problem.penalty_factor.all()
+    goes_on = job[2:] == (1, 1, 1) and bounded and problem.max_iter is None
+    doubts = _solve(attempt, outcome, scorer, advance, full, reached if goes_on else None)
+    if goes_on:
+        outcome.iterations[list(attempt.tasks), attempt.positions] += plan.patience
+    return doubts
 
 
 def _solve(
@@ -145,10 +150,7 @@ def _solve_block(
         )
         fits = Descent(*map(np.asarray, fits))
         if on_trial and (fits.status == Status.MAX_ITER).any():
-            job = len(attempt.tasks), len(lams), space.problem.outputs
-            # Far along a separating direction, no gradient would be left to show it.
-            bounded = lams.all() and space.problem.penalty_factor.all()
-            raise _DiagonalTooWeak(fits.u if bounded and fits.u.shape[:3] == job else None)
+            raise _DiagonalTooWeak(fits.u)
         if path is None:
             path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))
         for whole, part in zip(path, fits, strict=True):

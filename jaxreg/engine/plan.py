@@ -8,11 +8,9 @@ import jax
 
 from jaxreg.engine.design import Design, Layout
 from jaxreg.engine.estimates import STEP, Shape
-from jaxreg.engine.streams import CORES
+from jaxreg.engine.streams import own_cores, streams_for
 from jaxreg.objective.families import Family
 
-_MOST_STREAMS = 8
-"""Each reads all of X, so more would wait for memory."""
 LARGEST_FACTOR = 8192
 """The side of the largest matrix that is ever factorised."""
 
@@ -52,12 +50,14 @@ class Plan(NamedTuple):
 
 def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] = ()) -> Layout:
     """Size blocks from the device's memory; on a CPU, size chunks of rows for its cache."""
-    memory = jax.local_devices()[0].memory_stats()
+    device = jax.local_devices()[0]
+    memory = device.memory_stats()
     if memory and "bytes_limit" in memory:
         block_bytes = block_bytes or memory["bytes_limit"] // 8
         return Layout(block_bytes, block_bytes // 16, mesh, axes)
     block_bytes = block_bytes or 1 << 28
-    return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes, 1 if axes else CORES)
+    cores = own_cores() if device.platform == "cpu" and not axes else 1
+    return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes, cores)
 
 
 def even_block(count: int, most: int) -> int:
@@ -128,11 +128,11 @@ def _plan(
         + _stock_size(shape, method, dense, outputs if family.coupled else 1)
     )
     # XLA's own threads do well on wide products, and Python's would only wait on tiny steps.
-    most = 1 if shape.sparse or (n >= 256 and not dense) else min(cores, _MOST_STREAMS)
-    most = min(most, 1 + int(folds * outputs * shape.lane / STEP))
+    wide = shape.sparse or (n >= 256 and not dense)
+    wanted = 1 if wide else 1 + int(folds * outputs * shape.lane / STEP)
     smallest = (outputs if family.coupled else 1) * (lane_size + group_size) + 6 * dense * n**2
     separate = 1 if family.coupled or pooled else outputs
-    by_fold, by_output = _split(folds, separate, max(min(most, room // smallest), 1))
+    by_fold, by_output = _split(folds, separate, streams_for(min(wanted, room // smallest), cores))
     streams = by_fold * by_output
     folds, outputs, room = -(-folds // by_fold), -(-outputs // by_output), room // streams
     if not family.coupled:

@@ -1,6 +1,5 @@
 """Products and sums, arranged so that XLA runs them quickly and accurately on a CPU."""
 
-import functools
 import itertools
 import math
 
@@ -46,13 +45,10 @@ def sum_in_runs(a: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(runs).sum(-1, keepdims=True)
 
 
-def lower_panels(a: jax.Array, rough: bool = False) -> list[list[jax.Array]]:
-    """The panels of a·aᵀ on and below the diagonal. They are smaller to add up than the whole.
-
-    `rough` allows rounding a large float32 `a` to bfloat16, which doubles the speed and adds about
-    3e-6 of the diagonal.
-    """
-    size, dtype = len(a), a.dtype
+def lower_panels(a: jax.Array) -> list[list[jax.Array]]:
+    """The panels of a·aᵀ on and below the diagonal. They are smaller to add up than the whole."""
+    size = len(a)
+    # Without the barriers XLA folds a transpose into the product, which then runs at half speed.
     if size < _PANEL:
         # A small result is not split among cores, but a batch of them is.
         runs = math.gcd(a.shape[1], 1 << (a.shape[1] // 512).bit_length())
@@ -60,17 +56,8 @@ def lower_panels(a: jax.Array, rough: bool = False) -> list[list[jax.Array]]:
         return [[(batch @ batch.mT).sum(0)]]
     count = max(min(4, size // _PANEL), 2)
     edges = [size * i // count // 8 * 8 for i in range(count)] + [size]
-    spans = list(itertools.starmap(slice, itertools.pairwise(edges)))
-    # Without the barriers XLA folds a transpose into the product, which then runs at half speed.
-    if rough and dtype == jnp.float32:
-        columns = jax.lax.optimization_barrier(a.T.astype(jnp.bfloat16))
-        rows = jax.lax.optimization_barrier(columns.T)
-        left, right = [rows[span] for span in spans], [columns[:, span] for span in spans]
-        product = functools.partial(jnp.matmul, precision="default", preferred_element_type=dtype)
-    else:
-        left = jax.lax.optimization_barrier([a[span] for span in spans])
-        right, product = [panel.T for panel in left], functools.partial(jnp.matmul)
-    return [[product(left[i], right[j]) for j in range(i + 1)] for i in range(count)]
+    panels = jax.lax.optimization_barrier([a[i:j] for i, j in itertools.pairwise(edges)])
+    return [[panels[i] @ panels[j].T for j in range(i + 1)] for i in range(count)]
 
 
 def mirrored(lower: list[list[jax.Array]]) -> jax.Array:

@@ -42,7 +42,7 @@ def reduce(
     design: Design, _: None, penalty: jax.Array, kept: jax.Array
 ) -> tuple[Design, jax.Array, RowSpace]:
     """The design [kept columns, L], its penalty, and the way back."""
-    spread = reciprocal(penalty).at[kept].set(0)
+    spread = reciprocal(jnp.asarray(penalty)).at[kept].set(0)
     kernel = _kernel(design, spread)
     norms = jnp.sqrt(jnp.diagonal(kernel))
     scale = reciprocal(norms)
@@ -68,8 +68,8 @@ def expand(design: Design, _: None, space: RowSpace, u: jax.Array) -> jax.Array:
 def _kernel(design: Design, spread: jax.Array) -> jax.Array:
     if design.sparse:
         return design.columns_of(lambda v: design.times(design.back(v) * spread), design.height)
-    most = 4 * design.layout.chunk_bytes // design.dtype.itemsize // design.height
-    step = even_block(design.width, max(most, min(design.height, 2048)))
+    room = design.layout.block_bytes // 8 // design.dtype.itemsize // design.height
+    step = even_block(design.width, min(max(room, 256), 2048))
 
     @jax.jit  # traced once, for its shape and for the loop
     def panels(i: Any) -> Any:

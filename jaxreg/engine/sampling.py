@@ -47,7 +47,7 @@ def sampled_gram(
     rows = jnp.arange(design.height, dtype=jnp.int32)
     index = jnp.full(size, design.height, jnp.int32).at[slot].set(rows, mode="drop")
     weights = (curvature * reciprocal(chance)).take(index, mode="fill", fill_value=0)
-    gram = design.take(index).gram(weights, rough=True)
+    gram = design.take(index).gram(weights)
     # A column that the sample missed must not look empty, or its slope would never move.
     guess = 1e-3 * design.total(curvature.mean(), jax.lax.pmax) * extent**2
     return gram + jnp.diag(jnp.where(jnp.diagonal(gram) > 0, 0, guess))

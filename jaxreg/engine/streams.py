@@ -5,8 +5,10 @@ with a whole piece to itself never waits, and keeps its chunk of rows in its own
 """
 
 import collections
+import contextlib
 import contextvars
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -15,7 +17,19 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-CORES = os.cpu_count() or 1
+_MOST_STREAMS = 8
+"""Each reads all of X, so more would wait for memory."""
+_SETTINGS = (
+    jax.enable_x64,
+    jax.default_device,
+    jax.debug_nans,
+    jax.debug_infs,
+    jax.numpy_dtype_promotion,
+    jax.numpy_rank_promotion,
+    jax.transfer_guard_device_to_host,
+    jax.transfer_guard_host_to_device,
+)
+"""JAX keeps these for each thread."""
 _LEAST_BYTES = 1 << 24
 """A thread's share of an array must be this large to repay starting the thread."""
 _abandoned = contextvars.ContextVar("abandoned", default=threading.Event())  # noqa: B039
@@ -24,19 +38,37 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def own_cores() -> int:
+    """How many cores this call has to itself.
+
+    A caller in another thread may be one of many, and may outlive the main thread, after which
+    Python starts no more.
+    """
+    main = threading.main_thread()
+    if threading.current_thread() is not main or not main.is_alive():
+        return 1
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def streams_for(wanted: int, cores: int) -> int:
+    return max(min(wanted, cores, _MOST_STREAMS), 1)
+
+
 def side_by_side(
     work: Callable[[Item], Result], items: Iterable[Item], streams: int
 ) -> Generator[Result, None, None]:
-    """`map` in that many threads, with 64-bit types enabled. Few results are held at once."""
+    """`map` in that many threads, under the caller's settings. Few results are held at once."""
     if streams == 1:
         yield from map(work, items)
         return
-    abandoned = threading.Event()
+    abandoned, values = threading.Event(), [setting.value for setting in _SETTINGS]
 
     def run(item: Item) -> Result:
         _abandoned.set(abandoned)
         checkpoint()
-        with jax.enable_x64(True):
+        with contextlib.ExitStack() as stack:
+            for setting, value in zip(_SETTINGS, values, strict=True):
+                stack.enter_context(setting(value))
             return work(item)
 
     started: collections.deque[Future[Result]] = collections.deque()
@@ -60,6 +92,6 @@ def checkpoint() -> None:
 
 def by_rows(work: Callable[[slice], Result], array: np.ndarray) -> list[Result]:
     """Apply NumPy work to stretches of an array's first axis, one for each core that it repays."""
-    streams = max(min(CORES, 8, len(array), array.nbytes // _LEAST_BYTES), 1)
+    streams = streams_for(min(len(array), array.nbytes // _LEAST_BYTES), own_cores())
     edges = [len(array) * i // streams for i in range(streams + 1)]
     return list(side_by_side(work, map(slice, edges, edges[1:]), streams))

@@ -1,4 +1,4 @@
-"""Hessians that are large enough to be factorised in blocks, sampled, or rounded."""
+"""Hessians that are large enough to be factorised in blocks, or sampled."""
 
 import jax
 import numpy as np
@@ -18,19 +18,20 @@ def test_the_inverse_factor_is_that_of_lapack(size, dtype):
     assert_near(jax.jit(inverse_cholesky)(a.astype(dtype)), expected, 200 * np.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("gap", [1e-1, 1e-2, 1e-3])
-def test_a_rounded_hessian_does_not_hide_a_flat_direction(gap):
-    """The classes depend on the difference of two columns, which bfloat16 blurs."""
+@pytest.mark.parametrize("size", [1e-2, 1e-5])
+def test_a_sampled_hessian_does_not_hide_a_flat_direction(size):
+    """The sum of 16 columns is tiny, and has only chance to do with the classes."""
     rng = np.random.default_rng(0)
-    X, difference = rng.normal(size=(6000, 200)), rng.normal(size=(6000, 1))
-    X[:, 1:2] = X[:, :1] + gap * difference
-    X, y = X.astype(np.float32), response("binary", np.hstack([difference, X[:, 2:4]]), rng)
-    model = jaxreg.fit(X, y, 1e-4, family="logistic")
+    X = rng.normal(size=(6000, 200))
+    X[:, :16] += size * rng.normal(size=(6000, 1)) - X[:, :16].mean(1, keepdims=True)
+    X, y = X.astype(np.float32), response("binary", X[:, 20:24], rng)
+    model = jaxreg.fit(X, y, 1e-6, family="logistic")
     assert model.converged
-    assert reference.gap(model.theta, X, y, 1e-4, "logistic") <= 1e-6
+    assert reference.gap(model.theta, X, y, 1e-6, "logistic") <= 1e-6
 
 
-def test_full_hessians_go_on_from_a_diagonal_that_was_too_weak(monkeypatch):
+@pytest.mark.parametrize("kind", ["binary", "one-vs-all"])
+def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeypatch):
     plan_for, cares = iterative.plan_for, []
 
     def diagonal_first(*job, care):
@@ -39,6 +40,8 @@ def test_full_hessians_go_on_from_a_diagonal_that_was_too_weak(monkeypatch):
         return plan if care else plan._replace(dense=False, patience=3)
 
     monkeypatch.setattr(iterative, "plan_for", diagonal_first)
-    X, y = problem("one-vs-all")
-    assert_promise(jaxreg.fit(X, y, 0.1, family="logistic"), X, y)
+    X, y = problem(kind)
+    model = jaxreg.fit(X, y, 0.1, family="logistic")
+    assert_promise(model, X, y)
     assert cares == [0, 1]
+    assert np.all(model.iterations > 3)

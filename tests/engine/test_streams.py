@@ -1,7 +1,10 @@
 """Work that runs side by side gives the results of work done in turn, and stops when told to."""
 
+import subprocess
+import sys
 import threading
 
+import jax
 import numpy as np
 import pytest
 
@@ -15,7 +18,7 @@ LAMS = np.geomspace(100, 0.1, 8)
 @pytest.fixture
 def threads(monkeypatch):
     """Four cores and no job too small for them. Gives the threads that solved a wave."""
-    monkeypatch.setattr(plan, "CORES", 4)
+    monkeypatch.setattr(plan, "own_cores", lambda: 4)
     monkeypatch.setattr(plan, "STEP", 1e-9)
     monkeypatch.setattr(plan, "_plan", plan._plan.__wrapped__)
     seen, solve_wave = set(), iterative.solve_wave
@@ -35,7 +38,7 @@ def test_folds_and_classes_land_in_their_own_places(kind, threads, monkeypatch):
     together = jaxreg.cross_validate(X, y, **options)
     assert len(threads) > 1
     assert_promise(together.path, X, y, sample_weight=options["sample_weight"])
-    monkeypatch.setattr(plan, "CORES", 1)
+    monkeypatch.setattr(plan, "own_cores", lambda: 1)
     assert_near(together.fold_scores, jaxreg.cross_validate(X, y, **options).fold_scores, 1e-6)
 
 
@@ -73,10 +76,31 @@ def test_results_keep_their_order_and_are_not_all_held_at_once():
         assert len(taken) <= i + 4
 
 
+def test_threads_get_the_settings_of_their_caller():
+    def settings(_):
+        return jax.enable_x64.value, jax.default_device.value, np.geterr()["over"]
+
+    with jax.enable_x64(True), jax.default_device(jax.devices()[0]), np.errstate(over="ignore"):
+        assert list(streams.side_by_side(settings, range(2), 2)) == [settings(0)] * 2
+
+
+def test_a_thread_that_outlives_the_main_one_can_go_on():
+    script = """
+import threading, numpy as np
+from jaxreg.engine import streams
+def late():
+    threading.main_thread().join()
+    print(sum(streams.by_rows(lambda rows: rows.stop - rows.start, np.empty(10_000_000))))
+threading.Thread(target=late).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.strip() == "10000000", done.stderr
+
+
 def test_a_large_matrix_is_checked_and_copied_whole(monkeypatch):
     X, y = problem("linear", rows=20_001)
     expected = jaxreg.fit(X, y, 1.0, family="linear").theta
-    monkeypatch.setattr(streams, "CORES", 3)
+    monkeypatch.setattr(streams, "own_cores", lambda: 3)
     monkeypatch.setattr(streams, "_LEAST_BYTES", 1)
     np.testing.assert_array_equal(jaxreg.fit(X, y, 1.0, family="linear").theta, expected)
     X[-1, 2] = np.nan
