@@ -11,6 +11,11 @@ from jaxreg.engine.estimates import STEP, Shape
 from jaxreg.engine.streams import own_cores, streams_for
 from jaxreg.objective.families import Family
 
+_UNSPLIT = 3 << 19
+"""XLA leaves a product with this many multiplications to one core. If it splits one while streams
+hold all its threads, the parts that it queued pin their memory until a thread comes free."""
+_BRIEF_BYTES = 1 << 25
+"""With an X this small and Hessians to rebuild, a thread comes free before that memory matters."""
 LARGEST_FACTOR = 8192
 """The side of the largest matrix that is ever factorised."""
 
@@ -75,14 +80,25 @@ def plan_for(
     room = design.layout.block_bytes // itemsize
     # Rounded, so that grids of similar length share compiled code.
     lams = 1 << (lams.bit_length() - 1)
-    return _plan(shape, room, design.layout.cores, family, method, folds, lams, outputs, care)
+    job = family, method, folds, lams, outputs, care
+    plan = _plan(shape, room, design.layout.cores, *job)
+    brief = plan.dense and entries * itemsize <= _BRIEF_BYTES
+    return plan if brief or _unsplit_rows(design, plan) >= 256 else _plan(shape, room, 1, *job)
+
+
+def _unsplit_rows(design: Design, plan: Plan) -> int:
+    return _UNSPLIT // (design.width * plan.folds * plan.width * plan.outputs)
 
 
 def for_one_stream(design: Design, plan: Plan) -> Design:
     """With a block on most cores, chunks so small that XLA leaves each to one core."""
-    crowded = plan.streams > 1 and 2 * plan.streams > design.layout.cores
-    small = max(1 << 17, 128 * design.width * design.dtype.itemsize)
-    return design.in_chunks_of(min(design.layout.chunk_bytes, small)) if crowded else design
+    if plan.streams == 1 or 2 * plan.streams <= design.layout.cores:
+        return design
+    itemsize, lanes = design.dtype.itemsize, plan.folds * plan.width * plan.outputs
+    cached = max(1 << 17, 128 * design.width * itemsize)
+    unsplit = _unsplit_rows(design, plan) * max(lanes, design.width // 4) * itemsize
+    chunk = min(cached, unsplit) if _unsplit_rows(design, plan) >= 256 else cached
+    return design.in_chunks_of(min(design.layout.chunk_bytes, chunk))
 
 
 def _split(folds: int, outputs: int, cores: int) -> tuple[int, int]:

@@ -10,6 +10,8 @@ import pytest
 
 import jaxreg
 from jaxreg.engine import iterative, plan, streams
+from jaxreg.engine.design import Design
+from jaxreg.objective.families import LOGISTIC
 from tests.promise import FAMILY, assert_near, assert_promise, problem
 
 LAMS = np.geomspace(100, 0.1, 8)
@@ -106,3 +108,10 @@ def test_a_large_matrix_is_checked_and_copied_whole(monkeypatch):
     X[-1, 2] = np.nan
     with pytest.raises(ValueError, match="row 20000, column 2"):
         jaxreg.fit(X, y, 1.0, family="linear")
+
+
+@pytest.mark.parametrize(("columns", "expected"), [(56, 2), (264, 1)])
+def test_a_large_matrix_gets_streams_only_if_its_products_stay_on_one_core(columns, expected):
+    matrix = jax.ShapeDtypeStruct((1 << 20, columns), np.float32)
+    design = Design(matrix, 1 << 20, None, plan.layout_for(None)._replace(cores=2))
+    assert plan.plan_for(design, LOGISTIC, "auto", 1, 20, 50).streams == expected
