@@ -62,7 +62,8 @@ def _solve(
     numbers = np.array(list(attempt.tasks))
     fold_blocks = [numbers[block].tolist() for block in blocks(len(numbers), plan.folds)]
     output_blocks = list(blocks(problem.outputs, plan.outputs))
-    masses, doubts = {}, {}
+    masses: dict[int, float] = {}
+    doubts: dict[int, np.ndarray] = {}
 
     def pieces() -> Iterator[tuple[Rows, np.ndarray]]:
         for block in fold_blocks:
