@@ -49,10 +49,10 @@ def iterative_work(job: Job) -> Work:
 
     def counted(design: Any, *arguments: Any, plan: Any) -> Any:
         result = solve_wave(design, *arguments, plan=plan)
-        steps, lanes = int(result[0].iterations.max()) + 1, plan.folds * plan.width * plan.outputs
+        steps = int(result[0].iterations.max()) + 1
         entries = steps * (job.X.nnz if design.sparse else len(job.y) * design.width)
         entry_bytes = design.dtype.itemsize + 4 * design.sparse
-        waves.append(Work(4 * entries * lanes, 2 * entries * entry_bytes, design.dtype.name))
+        waves.append(Work(4 * entries * plan.fits, 2 * entries * entry_bytes, design.dtype.name))
         return result
 
     with mock.patch.object(iterative, "solve_wave", counted):

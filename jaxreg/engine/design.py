@@ -11,6 +11,9 @@ import jax.numpy as jnp
 from jaxreg.engine.products import column_products, lower_panels, mirrored, row_products
 from jaxreg.engine.sparse import Sparse
 
+SHORTEST_CHUNK = 256
+"""A chunk of this many rows is not halved again."""
+
 
 class Layout(NamedTuple):
     """Where the rows live, and how much scratch memory a step may take."""
@@ -159,7 +162,9 @@ class Design:
         lanes = max(lanes, min(8 * lanes, 32))  # the loss keeps several arrays of margins
         # A chunk is a copy, which must fit the cache, while the whole matrix is used in place.
         if not self.sparse and size * max(lanes, columns // 16) > limit:
-            while size * max(lanes, columns // 4) > limit and size % 2 == 0 and size > 256:
+            while (
+                size * max(lanes, columns // 4) > limit and size % 2 == 0 and size > SHORTEST_CHUNK
+            ):
                 size //= 2
         if size == self.height:
             return part(self if self.sparse else self.chunk(0, size), per_row)

@@ -156,6 +156,6 @@ def _solve_block(
             path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))
         for whole, part in zip(path, fits, strict=True):
             whole[:, members] = part
-        advance(plan.folds * plan.width * plan.outputs)
+        advance(plan.fits)
     assert path is not None
     return path._replace(status=carry_no_optimum(path.status)), np.asarray(block.missing)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxreg.engine.design import Design, Layout
+from jaxreg.engine.design import SHORTEST_CHUNK, Design, Layout
 from jaxreg.engine.estimates import STEP, Shape
 from jaxreg.engine.streams import own_cores, streams_for
 from jaxreg.objective.families import Family
@@ -42,6 +42,11 @@ class Plan(NamedTuple):
     step_seconds: float
     streams: int
     """Blocks that run side by side."""
+
+    @property
+    def fits(self) -> int:
+        """Folds × λ × outputs of one wave."""
+        return self.folds * self.width * self.outputs
 
     @property
     def faithful(self) -> bool:
@@ -83,21 +88,23 @@ def plan_for(
     job = family, method, folds, lams, outputs, care
     plan = _plan(shape, room, design.layout.cores, *job)
     brief = plan.dense and entries * itemsize <= _BRIEF_BYTES
-    return plan if brief or _unsplit_rows(design, plan) >= 256 else _plan(shape, room, 1, *job)
+    if brief or _unsplit_rows(design, plan) >= SHORTEST_CHUNK:
+        return plan
+    return _plan(shape, room, 1, *job)
 
 
 def _unsplit_rows(design: Design, plan: Plan) -> int:
-    return _UNSPLIT // (design.width * plan.folds * plan.width * plan.outputs)
+    return _UNSPLIT // (design.width * plan.fits)
 
 
 def for_one_stream(design: Design, plan: Plan) -> Design:
     """With a block on most cores, chunks so small that XLA leaves each to one core."""
     if plan.streams == 1 or 2 * plan.streams <= design.layout.cores:
         return design
-    itemsize, lanes = design.dtype.itemsize, plan.folds * plan.width * plan.outputs
+    itemsize, rows = design.dtype.itemsize, _unsplit_rows(design, plan)
     cached = max(1 << 17, 128 * design.width * itemsize)
-    unsplit = _unsplit_rows(design, plan) * max(lanes, design.width // 4) * itemsize
-    chunk = min(cached, unsplit) if _unsplit_rows(design, plan) >= 256 else cached
+    unsplit = rows * max(plan.fits, design.width // 4) * itemsize
+    chunk = min(cached, unsplit) if rows >= SHORTEST_CHUNK else cached
     return design.in_chunks_of(min(design.layout.chunk_bytes, chunk))
 
 
