@@ -12,14 +12,14 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 _MOST_STREAMS = 8
 """Each reads all of X, so more would wait for memory."""
-_SETTINGS = (
+_SETTINGS: tuple[Any, ...] = (
     jax.enable_x64,
     jax.default_device,
     jax.debug_nans,
