@@ -26,6 +26,8 @@ from bench.measure import Record, isolated, timed
 from bench.workloads import Folder
 
 COLUMNS = ["case", "ratio", "warm", "peer warm", "first", "peer", "peer gap", "shape", "data"]
+_SECONDS = 2.5
+"""Of warm calls on each side. A few would not do: some spend half their time on fresh memory."""
 
 
 def search(job: Job) -> Arrays:
@@ -61,8 +63,8 @@ def measure(case: Case, folder: Folder, tuned: dict) -> Record:
     warnings.simplefilter("ignore")
     job, given = case.load(folder)
     ours, theirs = getattr(calls, case.call)(job, given, tuned, **case.options)
-    record = timed(ours, budget=0.4)[1]
-    peer = timed(theirs, budget=0.4, once_over=4.0)[1]["warm"]
+    record = timed(ours, budget=_SECONDS)[1]
+    peer = timed(theirs, budget=_SECONDS, once_over=4.0)[1]["warm"]
     shape = f"{job.X.shape[0]:,} × {job.X.shape[1]:,} {job.X.dtype}"
     return record | {
         "peer warm": peer,

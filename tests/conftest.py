@@ -8,8 +8,11 @@ import jax
 import numpy as np
 import pytest
 
+from jaxreg.engine.sharding import CPU_OPTIONS
+
 # The tests spend most of their time compiling. Set XLA_FLAGS= to test fully optimised code.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+if "level=0" in os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0"):
+    CPU_OPTIONS.pop("xla_backend_optimization_level", None)
 # Tracing makes millions of small objects, and each collection rescans all compiled programs.
 gc.set_threshold(200_000, 50, 50)
 

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
+from jaxreg.engine.products import with_diagonal
+
 
 def cholesky(a: jax.Array) -> jax.Array:
     return jax.lax.linalg.cholesky(a, symmetrize_input=False)
@@ -25,7 +27,9 @@ def _by_blocks(a: jax.Array) -> jax.Array:
     step = -(-size // count)
     place = jnp.arange(count * step)
     block = place // step
-    a = jnp.pad(a, (0, count * step - size)) + jnp.diag((place >= size).astype(a.dtype))
+    a = jnp.where(
+        (place >= size) & (place == place[:, None]), 1, jnp.pad(a, (0, count * step - size))
+    )
 
     def part(a: jax.Array, i: jax.Array, axis: int) -> jax.Array:
         return jax.lax.dynamic_slice_in_dim(a, i * step, step, axis, allow_negative_indices=False)
@@ -55,7 +59,6 @@ def _direct(a: jax.Array) -> jax.Array:
 
 def shifted(factor: Callable[[jax.Array], jax.Array], a: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Factor `a` with its diagonal set to 1 plus the least shift that works. Returns that too."""
-    diagonal = jnp.eye(len(a), dtype=bool)
 
     def failed(state: tuple[jax.Array, jax.Array]) -> jax.Array:
         result, shift = state
@@ -63,7 +66,7 @@ def shifted(factor: Callable[[jax.Array], jax.Array], a: jax.Array) -> tuple[jax
 
     def retry(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         shift = state[1] * 16
-        return factor(jnp.where(diagonal, 1 + shift, a)), shift
+        return factor(with_diagonal(a, 1 + shift)), shift
 
     first = jnp.asarray(jnp.finfo(a.dtype).eps / 16)
     return jax.lax.while_loop(failed, retry, (jnp.zeros_like(a), first))

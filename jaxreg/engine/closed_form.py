@@ -51,9 +51,9 @@ def _solve_task(
     for middle, band in bands(lams, BAND[size]):
         rows, values = np.flatnonzero(band.any(1)), np.unique(lams[band])
         exact, middle = (False, 0) if attempt.limit else (len(values) > 1, middle)
-        spectrum = ridge.diagonalise(gram, diagonal, penalty, dtype.type(middle), exact=exact)
-        ends = values[[0, -1]].astype(dtype)
-        inflation = np.asarray(ridge.inflation_at(spectrum, penalty, ends)).max()
+        at = dtype.type(middle), values[[0, -1]].astype(dtype)
+        spectrum, inflation = ridge.diagonalise(gram, diagonal, penalty, *at, exact=exact)
+        inflation = np.asarray(inflation)
         if not inflation <= most_growth:
             doubt |= band
             if dtype == np.float32:  # float64 always follows

@@ -76,6 +76,10 @@ class Shape:
         gram = self.n * self.lane if self.sparse else (sample or self.m) * self.gram_row
         return gram + self.factor + self.m * 10e-9
 
+    @property
+    def cheapest_build(self) -> float:
+        return self.build(self.sample(step=0))
+
 
 def row_space_pays(rows: int, columns: int, entries: int, itemsize: int, lanes: int) -> bool:
     """For a wide sparse matrix. Dense steps run in wider waves, which start farther off."""

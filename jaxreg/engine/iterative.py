@@ -1,6 +1,7 @@
 """Drive the waves of a path from the host, block by block."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 
@@ -10,7 +11,7 @@ import numpy as np
 from jaxreg.engine.descent import Descent
 from jaxreg.engine.design import Rows
 from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
-from jaxreg.engine.plan import LARGEST_FACTOR, Plan, for_one_stream, plan_for
+from jaxreg.engine.plan import LARGEST_FACTOR, Plan, cores_for, for_one_stream, plan_for
 from jaxreg.engine.streams import checkpoint, side_by_side
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
 from jaxreg.engine.waves import carry_no_optimum, schedule, start_weights, stride_for
@@ -31,18 +32,21 @@ def solve_iteratively(
     attempt: Attempt, outcome: Outcome, scorer: Scorer | None, advance: Callable[[float], None]
 ) -> dict[int, np.ndarray]:
     """Record the attempt's fits. Returns, per task, the λ that a more careful attempt may mend."""
-    problem = attempt.view.space.problem
-    job = problem.family, problem.method, len(attempt.tasks), len(attempt.lams), problem.outputs
-    plan = plan_for(attempt.view.design, *job, care=2 * attempt.thorough)
+    design, problem = attempt.view.design, attempt.view.space.problem
+    counts = len(attempt.tasks), len(attempt.lams), problem.outputs
+    planned = functools.partial(
+        plan_for, design, problem.family, problem.method, *counts, cores=cores_for(design.layout)
+    )
+    plan = planned(care=2 * attempt.thorough)
     try:
         return _solve(attempt, outcome, scorer, advance, plan, None)
     except _DiagonalTooWeak as trial:
         reached = trial.reached
-    full = plan_for(attempt.view.design, *job, care=1)
+    full = planned(care=1)
     # A single fit goes on from there. Several would borrow one Hessian, which suits only the null
     # model; and far along a separating direction, no gradient would be left to show it.
     bounded = attempt.lams.all() and problem.penalty_factor.all()
-    goes_on = job[2:] == (1, 1, 1) and bounded and problem.max_iter is None
+    goes_on = max(counts) == 1 and bounded and problem.max_iter is None
     doubts = _solve(attempt, outcome, scorer, advance, full, reached if goes_on else None)
     if goes_on:
         outcome.iterations[list(attempt.tasks), attempt.positions] += plan.patience
@@ -62,13 +66,13 @@ def _solve(
     numbers = np.array(list(attempt.tasks))
     fold_blocks = [numbers[block].tolist() for block in blocks(len(numbers), plan.folds)]
     output_blocks = list(blocks(problem.outputs, plan.outputs))
-    masses: dict[int, float] = {}
+    masses = np.zeros(len(outcome.cost))
     doubts: dict[int, np.ndarray] = {}
 
     def pieces() -> Iterator[tuple[Rows, np.ndarray]]:
         for block in fold_blocks:
             weights = [attempt.tasks[number].weights() for number in block]
-            masses.update(zip(block, map(np.sum, weights), strict=True))
+            masses[block] = np.sum(weights, 1)
             placed = space.weights(weights)
             yield from ((space.rows(placed, outputs), outputs) for outputs in output_blocks)
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.engine.columns import Penalty, column_extents, column_squares, fold_penalties
 from jaxreg.engine.descent import Descent, descend
@@ -56,15 +57,18 @@ def begin(
     """The block, and an empty preconditioner."""
     family = plan.family
 
-    def totals(_: Design, rows: Rows) -> list[jax.Array]:
+    def totals(_: Design, rows: Rows) -> jax.Array:
         y = rows.y(outputs)
         z = jnp.zeros_like(y) + (0 if rows.offset is None else rows.offset)
-        parts = (y, 1 - y, z, family.loss(z, y), jnp.ones_like(y[:1]))
-        return [jnp.inner(rows.weights, part)[:, None, :, None] for part in parts]
+        parts = jnp.concatenate([y, 1 - y, z, jnp.ones_like(y[:1]), family.loss(z, y)])
+        return jnp.inner(rows.weights, parts)
 
-    present, absent, offset, zero_cost, mass = design.sum_rows(totals, rows, 4 * plan.outputs)
+    sums = design.sum_rows(totals, rows, 4 * plan.outputs)[:, None, :, None]
+    edges = np.cumsum([plan.outputs] * 3 + [1])
+    present, absent, offset, mass, zero_cost = jnp.split(sums, edges, 2)
     intercept = family.link(present / mass, absent / mass) - offset / mass
-    null = jnp.where((jnp.arange(design.width) == 0) & penalty.intercept, intercept, 0)
+    first = jnp.arange(design.width) == 0
+    null = jnp.where(first & penalty.intercept, intercept, 0)
     missing = ((present <= 0) | (absent <= 0)) & penalty.intercept & family.classifies
     if family.coupled:
         missing = missing.any(2, keepdims=True)
@@ -74,7 +78,7 @@ def begin(
     if plan.folds > 1 and design.rotation is None:
         filled = column_squares(design, rows.weights)[:, None, None] > 0
     penalties = fold_penalties(design, rows.weights, penalty)
-    block = Block(outputs, penalties, extent.at[0].set(0), null, zero_cost, missing, filled)
+    block = Block(outputs, penalties, jnp.where(first, 0, extent), null, zero_cost, missing, filled)
     return block, unbuilt(plan, design.width, design.dtype)
 
 

@@ -42,6 +42,8 @@ class Plan(NamedTuple):
     step_seconds: float
     streams: int
     """Blocks that run side by side."""
+    crowded: bool
+    """Whether they take most of the cores, and leave XLA's own threads none."""
 
     @property
     def fits(self) -> int:
@@ -60,14 +62,17 @@ class Plan(NamedTuple):
 
 def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] = ()) -> Layout:
     """Size blocks from the device's memory; on a CPU, size chunks of rows for its cache."""
-    device = jax.local_devices()[0]
-    memory = device.memory_stats()
+    memory = jax.local_devices()[0].memory_stats()
     if memory and "bytes_limit" in memory:
         block_bytes = block_bytes or memory["bytes_limit"] // 8
         return Layout(block_bytes, block_bytes // 16, mesh, axes)
     block_bytes = block_bytes or 1 << 28
-    cores = own_cores() if device.platform == "cpu" and not axes else 1
-    return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes, cores)
+    return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes)
+
+
+def cores_for(layout: Layout) -> int:
+    """How many cores the host may run blocks on."""
+    return own_cores() if jax.default_backend() == "cpu" and not layout.axes else 1
 
 
 def even_block(count: int, most: int) -> int:
@@ -76,7 +81,14 @@ def even_block(count: int, most: int) -> int:
 
 
 def plan_for(
-    design: Design, family: Family, method: str, folds: int, lams: int, outputs: int, care: int = 0
+    design: Design,
+    family: Family,
+    method: str,
+    folds: int,
+    lams: int,
+    outputs: int,
+    care: int = 0,
+    cores: int = 1,
 ) -> Plan:
     """`care` of 1 asks for full Hessians whatever they cost, and 2 for ones from all rows."""
     devices, itemsize = design.layout.devices, design.dtype.itemsize
@@ -86,7 +98,7 @@ def plan_for(
     # Rounded, so that grids of similar length share compiled code.
     lams = 1 << (lams.bit_length() - 1)
     job = family, method, folds, lams, outputs, care
-    plan = _plan(shape, room, design.layout.cores, *job)
+    plan = _plan(shape, room, cores, *job)
     brief = plan.dense and entries * itemsize <= _BRIEF_BYTES
     if brief or _unsplit_rows(design, plan) >= SHORTEST_CHUNK:
         return plan
@@ -99,12 +111,11 @@ def _unsplit_rows(design: Design, plan: Plan) -> int:
 
 def for_one_stream(design: Design, plan: Plan) -> Design:
     """With a block on most cores, chunks so small that XLA leaves each to one core."""
-    if plan.streams == 1 or 2 * plan.streams <= design.layout.cores:
+    if not plan.crowded:
         return design
-    itemsize, rows = design.dtype.itemsize, _unsplit_rows(design, plan)
-    cached = max(1 << 17, 128 * design.width * itemsize)
-    unsplit = rows * max(plan.fits, design.width // 4) * itemsize
-    chunk = min(cached, unsplit) if rows >= SHORTEST_CHUNK else cached
+    chunk = max(1 << 17, 128 * design.width * design.dtype.itemsize)
+    if (rows := _unsplit_rows(design, plan)) >= SHORTEST_CHUNK:
+        chunk = min(chunk, rows * design.row_bytes(plan.fits))
     return design.in_chunks_of(min(design.layout.chunk_bytes, chunk))
 
 
@@ -140,7 +151,7 @@ def _plan(
     m, n = shape.m, shape.n
     sharing = lams * (outputs if family.quadratic else 1)
     worth = 25 * sharing**0.75 * (shape.lane + shape.reading / (folds * outputs))
-    dense = n <= LARGEST_FACTOR and (care > 0 or shape.build(shape.sample(0)) < max(worth, 2e-3))
+    dense = n <= LARGEST_FACTOR and (care > 0 or shape.cheapest_build < max(worth, 2e-3))
 
     # A group is the lanes that share a Hessian, which comes with a curvature for every row.
     group_size = m + dense * n**2
@@ -174,9 +185,9 @@ def _plan(
     sample = 0 if care > 1 else shape.sample(step / groups)
     exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
     patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
-    return Plan(
-        family, method, folds, width, outputs, dense, pooled, exact, sample, patience, step, streams
-    )
+    hessian = dense, pooled, exact, sample, patience
+    crowded = streams > max(cores // 2, 1)
+    return Plan(family, method, folds, width, outputs, *hessian, step, streams, crowded)
 
 
 def _stock_size(shape: Shape, method: str, dense: bool, outputs: int) -> int:

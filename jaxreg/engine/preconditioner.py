@@ -1,5 +1,6 @@
 """Hessians that neighbouring λ share: one per fold and output, rebuilt on demand."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -54,8 +55,8 @@ def rebuild(
     anchor = jnp.where(due[..., None], jnp.where(middle[..., None], u, 0).sum(1), old.anchor)
     lam = jnp.where(middle, lanes.lam, 0).sum(1)
     # Which rows are unusual depends mostly on X, so one group's answer serves them all.
-    lead = jnp.divmod(jnp.argmax(due), due.shape[1])
-    probes = probes_of(old.spectrum.basis[lead]) if plan.dense and plan.sample else None
+    sampled = plan.dense and plan.sample
+    probes = probes_of(_of_group(old.spectrum.basis, jnp.argmax(due))) if sampled else None
 
     def weigh(chunk: Design, rows: Rows) -> tuple[jax.Array, Any]:
         curvature = row_curvature(chunk, rows, lanes.outputs, anchor, plan.family, plan.pooled)
@@ -65,7 +66,7 @@ def rebuild(
     age = jnp.where(due, 0, old.age)
     if not plan.dense:
         spectrum = _diagonal(design, curvature, lanes.penalty[:, None], old.spectrum)
-        new = jax.tree.map(lambda a, b: jnp.where(due.T, a.T, b.T).T, spectrum, old.spectrum)
+        new = jax.tree.map(functools.partial(_where_group, due), spectrum, old.spectrum)
         return Preconditioner(new, anchor, age, old.borrowed)
 
     # At the start of a path all Hessians are about multiples of one, so only the largest is built.
@@ -76,27 +77,45 @@ def rebuild(
 
     def build_next(state: tuple[Spectrum, jax.Array]) -> tuple[Spectrum, jax.Array]:
         spectra, due = state
-        at = jnp.divmod(jnp.argmax(due), due.shape[1])
+        at = jnp.argmax(due)
+        own = _of_group(curvature, at)
         if spread is not None:
-            hessian = sampled_gram(design, curvature[at], spread, extent, plan.sample)
+            hessian = sampled_gram(design, own, spread, extent, plan.sample)
         else:
-            hessian = design.gram(curvature[at])
-        new = factorise(hessian, lanes.penalty[at[0]], lam[at], plan.exact)
-        due = due.at[at].set(False)
+            hessian = design.gram(own)
+        penalty = jnp.broadcast_to(lanes.penalty[:, None], (*due.shape, design.width))
+        new = factorise(hessian, _of_group(penalty, at), _of_group(lam, at), plan.exact)
 
-        def lend(i: jax.Array, spectra: Spectrum) -> Spectrum:
-            to = jnp.divmod(jnp.where(cold, i, groups[at]), due.shape[1])
-            share = mass[to] * reciprocal(mass[at])
-            lent = new._replace(data=new.data * share, diagonal=new.diagonal * share)
-            return jax.tree.map(lambda all_, one: all_.at[to].set(one), spectra, lent)
+        def lend(to: jax.Array, bases: jax.Array) -> jax.Array:
+            flat = bases.reshape(-1, *new.basis.shape)
+            flat = jax.lax.dynamic_update_index_in_dim(
+                flat, new.basis, to, 0, allow_negative_indices=False
+            )
+            return flat.reshape(bases.shape)
 
-        return jax.lax.fori_loop(0, jnp.where(cold, due.size, 1), lend, spectra), due
+        first, last = jnp.where(cold, 0, at), jnp.where(cold, due.size - 1, at)
+        bases = jax.lax.fori_loop(first, last + 1, lend, spectra.basis)
+        share = (mass * reciprocal(_of_group(mass, at)))[..., None]
+        lent = new._replace(data=new.data * share, diagonal=new.diagonal * share)
+        gets = cold | (groups == at)
+        rest = (_where_group(gets, a, b) for a, b in zip(lent[1:], spectra[1:], strict=True))
+        return Spectrum(bases, *rest), due & ~gets
 
     first = old.spectrum, due & ~borrows
     spectrum, _ = jax.lax.while_loop(lambda state: state[1].any(), build_next, first)
     return Preconditioner(
         spectrum, anchor, age, jnp.where(due, borrows | cold & bool(plan.sample), old.borrowed)
     )
+
+
+def _of_group(per_group: jax.Array, number: jax.Array) -> jax.Array:
+    """Groups are numbered through (folds, outputs). Indexing would compile checks of the range."""
+    flat = per_group.reshape(-1, *per_group.shape[2:])
+    return jax.lax.dynamic_index_in_dim(flat, number, 0, False, allow_negative_indices=False)
+
+
+def _where_group(chosen: jax.Array, new: jax.Array, old: jax.Array) -> jax.Array:
+    return jnp.where(jnp.expand_dims(chosen, range(2, old.ndim)), new, old)
 
 
 def _diagonal(design: Design, curvature: jax.Array, penalty: jax.Array, like: Spectrum) -> Spectrum:

@@ -45,15 +45,24 @@ def sum_in_runs(a: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(runs).sum(-1, keepdims=True)
 
 
+def diagonal_of(a: jax.Array) -> jax.Array:
+    """As a slice, which fuses. `jnp.diagonal` compiles a gather and its indices."""
+    return jax.lax.slice(a.ravel(), (0,), (a.size,), (len(a) + 1,))
+
+
+def with_diagonal(a: jax.Array, diagonal: jax.Array) -> jax.Array:
+    return jnp.where(jnp.eye(len(a), dtype=bool), diagonal, a)
+
+
 def lower_panels(a: jax.Array) -> list[list[jax.Array]]:
     """The panels of a·aᵀ on and below the diagonal. They are smaller to add up than the whole."""
     size = len(a)
     # Without the barriers XLA folds a transpose into the product, which then runs at half speed.
     if size < _PANEL:
-        # A small result is not split among cores, but a batch of them is.
+        # A small result is not split among cores. A batch of them is, unless fused with its sum.
         runs = math.gcd(a.shape[1], 1 << (a.shape[1] // 512).bit_length())
         batch = jax.lax.optimization_barrier(a.reshape(size, runs, -1).swapaxes(0, 1))
-        return [[(batch @ batch.mT).sum(0)]]
+        return [[jax.lax.optimization_barrier(batch @ batch.mT).sum(0)]]
     count = max(min(4, size // _PANEL), 2)
     edges = [size * i // count // 8 * 8 for i in range(count)] + [size]
     panels = jax.lax.optimization_barrier([a[i:j] for i, j in itertools.pairwise(edges)])

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxreg.engine.columns import Penalty, fold_penalties
 from jaxreg.engine.design import Design, Rows, pick
 from jaxreg.engine.lanes import Lanes, evaluate
+from jaxreg.engine.products import diagonal_of, with_diagonal
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import Spectrum, factorise
 from jaxreg.objective.families import Family
@@ -19,7 +20,7 @@ from jaxreg.objective.families import Family
 def moments(design: Design, weights: jax.Array, penalty: Penalty) -> tuple[jax.Array, ...]:
     """AᵀWA, its diagonal and the penalty, for weights (1, rows)."""
     gram = design.gram(weights[0])
-    return gram, jnp.diagonal(gram), fold_penalties(design, weights, penalty)
+    return gram, diagonal_of(gram), fold_penalties(design, weights, penalty)
 
 
 @on_shards()
@@ -29,29 +30,30 @@ def moments_without(
     """Like `moments`, by taking some rows off those of all rows, whose rounding errors stay."""
     weights, all_weights, (index,) = per_row
     gram = whole - design.take(index, used).gram(pick(all_weights[0], index))
-    floor = jnp.finfo(gram.dtype).eps * jnp.diagonal(whole)
-    gram += jnp.diag(jnp.maximum(floor - jnp.diagonal(gram), 0))
-    return gram, jnp.diagonal(whole), fold_penalties(design, weights, penalty)
+    floor = jnp.finfo(gram.dtype).eps * diagonal_of(whole)
+    gram = with_diagonal(gram, jnp.maximum(floor, diagonal_of(gram)))
+    return gram, diagonal_of(whole), fold_penalties(design, weights, penalty)
 
 
 @functools.partial(jax.jit, static_argnames="exact")
 def diagonalise(
-    gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: jax.Array, exact: bool
-) -> Spectrum:
+    gram: jax.Array,
+    diagonal: jax.Array,
+    penalty: jax.Array,
+    lam: jax.Array,
+    ends: jax.Array,
+    exact: bool,
+) -> tuple[Spectrum, jax.Array]:
+    """The spectrum at `lam`, and how much its rounding errors grow at the `ends` of its band."""
     with jax.default_matmul_precision("highest"):
         spectrum = factorise(gram, penalty[0], lam, exact)
     # The rotation's rounding must not give an empty column a slope.
-    spectrum = spectrum._replace(basis=spectrum.basis * (diagonal > 0), diagonal=diagonal)
-    return jax.tree.map(lambda a: a[None, None], spectrum)
-
-
-@jax.jit
-def inflation_at(spectrum: Spectrum, penalty: jax.Array, lams: jax.Array) -> jax.Array:
-    """How much the factorisation's rounding errors grow in the solution at each λ."""
-    filters = spectrum.filters(lams[:, None])[0, :, 0]
-    variances = jnp.matmul(filters, spectrum.basis[0, 0] ** 2, precision="highest")
-    diagonal = spectrum.diagonal[0] + jnp.maximum(lams, spectrum.lam[0])[:, None] * penalty
-    return jnp.maximum((variances * diagonal).max(1), spectrum.inflation[0])
+    basis = spectrum.basis * (diagonal > 0)
+    spectrum = spectrum._replace(basis=basis, diagonal=diagonal)
+    spectrum = jax.tree.map(lambda a: a[None, None], spectrum)
+    variances = jnp.matmul(spectrum.filters(ends[:, None])[0, :, 0], basis**2, precision="highest")
+    inflation = variances * (diagonal + jnp.maximum(ends, lam)[:, None] * penalty)
+    return spectrum, jnp.maximum(inflation.max(), spectrum.inflation[0, 0])
 
 
 def _correlations(design: Design, rows: Rows) -> jax.Array:

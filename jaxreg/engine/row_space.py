@@ -15,7 +15,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxreg.engine.cholesky import cholesky, shifted
 from jaxreg.engine.design import Design
 from jaxreg.engine.plan import even_block
-from jaxreg.engine.products import lower_panels, mirrored
+from jaxreg.engine.products import diagonal_of, lower_panels, mirrored
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import reciprocal
 from jaxreg.objective.families import Array
@@ -44,7 +44,7 @@ def reduce(
     """The design [kept columns, L], its penalty, and the way back."""
     spread = reciprocal(jnp.asarray(penalty)).at[kept].set(0)
     kernel = _kernel(design, spread)
-    norms = jnp.sqrt(jnp.diagonal(kernel))
+    norms = jnp.sqrt(diagonal_of(kernel))
     scale = reciprocal(norms)
     lower = shifted(cholesky, kernel * scale * scale[:, None])[0]
     if design.sparse:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.engine.design import Design
+from jaxreg.engine.products import diagonal_of, with_diagonal
 from jaxreg.engine.spectrum import reciprocal
 
 _PROBES = 4
@@ -50,4 +51,5 @@ def sampled_gram(
     gram = design.take(index).gram(weights)
     # A column that the sample missed must not look empty, or its slope would never move.
     guess = 1e-3 * design.total(curvature.mean(), jax.lax.pmax) * extent**2
-    return gram + jnp.diag(jnp.where(jnp.diagonal(gram) > 0, 0, guess))
+    seen = diagonal_of(gram)
+    return with_diagonal(gram, jnp.where(seen > 0, seen, guess))

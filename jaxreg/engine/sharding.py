@@ -8,6 +8,12 @@ import jax
 
 from jaxreg.engine.design import Design
 
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
+"""For compile time. Higher levels run no faster, and that pass makes three kernels of one sum."""
+
 
 def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
     """Compile `step(design, per_row, *shared, **static)`, with full-precision products.
@@ -34,11 +40,16 @@ def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
                 return local(design, per_row, *shared)
 
         run.__name__ = step.__name__
-        compiled = jax.jit(run, static_argnums=0, donate_argnums=(3,) if donate else ())
+
+        @functools.cache  # asking for the backend starts it, which an import must not
+        def compiled() -> Callable:
+            options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
+            donated = (3,) if donate else ()
+            return jax.jit(run, static_argnums=0, donate_argnums=donated, compiler_options=options)
 
         @functools.wraps(step)
         def call(*arrays: Any, **static: Any) -> Any:
-            return compiled(tuple(static.items()), *arrays)
+            return compiled()(tuple(static.items()), *arrays)
 
         return call
 

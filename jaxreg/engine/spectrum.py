@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.cholesky import inverse_cholesky, shifted
-from jaxreg.engine.products import column_products, row_products
+from jaxreg.engine.products import column_products, diagonal_of, row_products
 from jaxreg.objective.families import Array
 
 
@@ -67,7 +67,7 @@ def factorise(hessian: jax.Array, penalty: jax.Array, lam: jax.Array, exact: boo
     An `eigh` of H itself would lose the columns of small scale. Here the error depends only on
     how collinear the columns are, and on how far another λ lies from this one.
     """
-    diagonal = jnp.diagonal(hessian)
+    diagonal = diagonal_of(hessian)
     scale = jnp.sqrt(reciprocal(diagonal + lam * penalty))
     inverse, shift = shifted(inverse_cholesky, hessian * scale * scale[:, None])
     # A shift that had to grow hides how near to singular the matrix is.

@@ -161,6 +161,8 @@ def judge(
     # A direction whose curvature underflowed gets no step, so the decrement says nothing of it.
     blind = _lane_max(plan, (reciprocal(diagonal + ridge) == 0) & (gradient != 0))
     good = (jnp.maximum(estimate * blur, bound) <= goal.tol * scale) & ~escaping & ~blind
+    # XLA would otherwise compile all of the above into each field of the new watch.
+    good, near, estimate = jax.lax.optimization_barrier((good, near, estimate))
 
     sharper = decrement < old.best_decrement / 2
     progress = sharper | (cost < old.best_cost * (1 - 4 * eps))
@@ -173,17 +175,16 @@ def judge(
     polished = (estimate <= goal.aim * scale) | (idle >= 2)
     out_of_steps = iterations >= goal.max_iter
     stuck = fresh & ((idle >= plan.idle_limit) | near & (blur > 1e3) & ~escaping)
-    status = jnp.select(
-        [
-            goal.skip | separated,
-            ~jnp.isfinite(cost + decrement),
-            good & (polished | out_of_steps),
-            stuck,
-            out_of_steps,
-        ],
-        [Status.NO_OPTIMUM, Status.STALLED, Status.CONVERGED, Status.STALLED, Status.MAX_ITER],
-        RUNNING,
-    ).astype(jnp.int32)
+    endings = [
+        (goal.skip | separated, Status.NO_OPTIMUM),
+        (~jnp.isfinite(cost + decrement), Status.STALLED),
+        (good & (polished | out_of_steps), Status.CONVERGED),
+        (stuck, Status.STALLED),
+        (out_of_steps, Status.MAX_ITER),
+    ]
+    status = old.status
+    for applies, ending in reversed(endings):  # `select` takes longer to compile
+        status = jnp.where(applies, jnp.int32(ending), status)
 
     # Every lane waits for the slowest, so the fewer groups lag, the sooner their Hessians pay.
     lagging = (old.status == RUNNING) & stale & (estimate > 100 * goal.aim * scale)

@@ -35,6 +35,10 @@ def schedule(count: int, width: int, stride: int = 1) -> Waves:
     for first in range(0, count, width * stride):
         stretch = np.arange(min(first + width * stride, count) - 1, first - 1, -1)
         order.extend(np.concatenate([stretch[i::stride][::-1] for i in range(stride)]))
+    if stride > 1 and order[0] and width > 1:
+        # Nothing lies before the first λ to predict it from, so it joins the first wave.
+        place = order.index(0)
+        order[0], order[place] = 0, order[0]
     members = np.sort(np.array(order + order[-1:] * (-count % width)).reshape(-1, width))
     neighbours = np.zeros((len(members), _NEIGHBOURS + width), int)
     for wave in range(1, len(members)):

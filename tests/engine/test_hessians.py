@@ -34,9 +34,9 @@ def test_a_sampled_hessian_does_not_hide_a_flat_direction(size):
 def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeypatch):
     plan_for, cares = iterative.plan_for, []
 
-    def diagonal_first(*job, care):
+    def diagonal_first(*job, care, cores):
         cares.append(care)
-        plan = plan_for(*job, care=care)
+        plan = plan_for(*job, care=care, cores=cores)
         return plan if care else plan._replace(dense=False, patience=3)
 
     monkeypatch.setattr(iterative, "plan_for", diagonal_first)

@@ -113,5 +113,5 @@ def test_a_large_matrix_is_checked_and_copied_whole(monkeypatch):
 @pytest.mark.parametrize(("columns", "expected"), [(56, 2), (264, 1)])
 def test_a_large_matrix_gets_streams_only_if_its_products_stay_on_one_core(columns, expected):
     matrix = jax.ShapeDtypeStruct((1 << 20, columns), np.float32)
-    design = Design(matrix, 1 << 20, None, plan.layout_for(None)._replace(cores=2))
-    assert plan.plan_for(design, LOGISTIC, "auto", 1, 20, 50).streams == expected
+    design = Design(matrix, 1 << 20, None, plan.layout_for(None))
+    assert plan.plan_for(design, LOGISTIC, "auto", 1, 20, 50, cores=2).streams == expected

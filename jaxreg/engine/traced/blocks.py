@@ -62,7 +62,7 @@ def fit_blocks(
 
 
 def _plan(design: Design, options: Options, lams: int, outputs: int) -> Plan:
-    share = dataclasses.replace(design, layout=design.layout._replace(axes=(), cores=1))
+    share = dataclasses.replace(design, layout=design.layout._replace(axes=()))
     job = share, options.family, options.method, 1, lams, outputs
     plan = plan_for(*job)
     # One Hessian from all rows solves every λ and target of a quadratic loss in a step.
