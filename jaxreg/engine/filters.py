@@ -14,6 +14,8 @@ import numpy as np
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.objective.families import Array
 
+ROUNDING = 16
+"""The error of a compressed filter, in units of the last digit."""
 _GROUP = 128
 """Directions in a group. Products over fewer lose more speed than their lower rank saves."""
 _SVD = 1000
@@ -34,16 +36,21 @@ class Terms(NamedTuple):
 
 
 def compress(spectrum: Spectrum, lams: np.ndarray, predictions: int) -> Terms | None:
-    """None if it would not pay for this many predictions per λ, or the slots do not suffice."""
+    """None if it would not pay for this many predictions per λ."""
     width, dtype = spectrum.data.shape[-1], spectrum.data.dtype
-    tol = 16 * float(np.finfo(dtype).eps)
-    # The sizes depend on shapes alone, so that other data and λ values compile nothing. The rank
-    # suits the bulk of a usual spectrum, and the groups at its ends take the spare slots.
+    tol = ROUNDING * float(np.finfo(dtype).eps)
+    # Sizes come from a short list, so that other data and λ values seldom compile anything. The
+    # rank suits the bulk of a narrow spectrum; its ends, and all of a wide one, take spare slots.
     groups = -(-width // _GROUP)
-    slots, size = groups + 6, -(-width // groups)
+    size = -(-width // groups)
     rank = math.ceil(0.5 - math.log(tol) / math.log(6.4 * groups))
-    saving = len(lams) * width - 1.3 * slots * rank * (size + len(lams))
-    if saving * predictions < _SVD * width * len(lams) ** 2:
+
+    def pays(slots: int) -> bool:
+        saving = len(lams) * width - 1.3 * slots * rank * (size + len(lams))
+        return saving * predictions >= _SVD * width * len(lams) ** 2
+
+    choices = list(filter(pays, (each * groups + 6 for each in (1, 2, 3))))
+    if not choices:
         return None
     data, penalty = (np.asarray(a, np.float64) for a in (spectrum.data, spectrum.penalty))
     precise = spectrum._replace(data=data, penalty=penalty)
@@ -51,16 +58,18 @@ def compress(spectrum: Spectrum, lams: np.ndarray, predictions: int) -> Terms | 
     if not (filters > 0).all():
         return None
 
-    directions, used = np.zeros((slots, size), np.int32), 0
+    wholes = np.array_split(np.arange(width), groups)
+    parts = [part for whole in wholes for part in _factors(filters, whole, tol)]
+    starts = np.cumsum([0] + [-(-len(right) // rank) for _, _, right in parts])
+    slots = next((slots for slots in choices if slots >= starts[-1]), None)
+    if slots is None:
+        return None
+    directions = np.zeros((slots, size), np.int32)
     shapes, mix = np.zeros((slots * rank, size), dtype), np.zeros((len(lams), slots * rank), dtype)
-    for whole in np.array_split(np.arange(width), groups):
-        for group, left, right in _factors(filters, whole, tol):
-            span = slice(used * rank, used * rank + len(right))
-            if span.stop > len(shapes):
-                return None
-            mix[:, span], shapes[span, : len(group)] = left, right
-            directions[used:, : len(group)] = group
-            used = -(-span.stop // rank)
+    for (group, left, right), start in zip(parts, starts, strict=False):
+        span = slice(start * rank, start * rank + len(right))
+        mix[:, span], shapes[span, : len(group)] = left, right
+        directions[start:, : len(group)] = group
     return Terms(directions, shapes.reshape(slots, rank, size), mix.reshape(-1, slots, rank))
 
 

@@ -161,8 +161,6 @@ def judge(
     # A direction whose curvature underflowed gets no step, so the decrement says nothing of it.
     blind = _lane_max(plan, (reciprocal(diagonal + ridge) == 0) & (gradient != 0))
     good = (jnp.maximum(estimate * blur, bound) <= goal.tol * scale) & ~escaping & ~blind
-    # XLA would otherwise compile all of the above into each field of the new watch.
-    good, near, estimate = jax.lax.optimization_barrier((good, near, estimate))
 
     sharper = decrement < old.best_decrement / 2
     progress = sharper | (cost < old.best_cost * (1 - 4 * eps))

@@ -138,6 +138,25 @@ def compressed_squares(
     return _test_squares(in_basis(design, spectrum), per_row, used, errors, 256)
 
 
+def _residual_squares(
+    terms: Terms, rotated: jax.Array, projection: jax.Array, y: jax.Array, shares: jax.Array | None
+) -> jax.Array:
+    """(λ, targets, rows), or summed over the targets with these `shares`."""
+    predict, blocks = predictor(terms, rotated), (_target_blocks(projection), _target_blocks(y))
+
+    def squares(block: tuple[jax.Array, jax.Array]) -> jax.Array:
+        return (predict(block[0]) - block[1]) ** 2
+
+    if shares is None:
+        return jnp.concatenate(jax.lax.map(squares, blocks), 1)[:, : len(y)]
+
+    def add(total: jax.Array, block: tuple) -> tuple[jax.Array, None]:
+        return total + (block[1] * squares(block[0])).sum(1, keepdims=True), None
+
+    zero = jnp.zeros((len(terms.mix), 1, len(rotated)), y.dtype)
+    return jax.lax.scan(add, zero, (blocks, _target_blocks(shares[:, None])))[0]
+
+
 @on_shards()
 def leave_one_out_squares(
     design: Design,
@@ -146,6 +165,7 @@ def leave_one_out_squares(
     projection: jax.Array,
     lams: jax.Array,
     shares: jax.Array | None,
+    terms: Terms | None,
     *,
     limit: bool,
 ) -> tuple[jax.Array, ...]:
@@ -156,7 +176,8 @@ def leave_one_out_squares(
 
     That error is r / (1 − h), from the residual r and leverage h of the fit on all rows. Where a
     row can fit itself, both vanish as λ → 0. With `limit`, in an orthonormal basis, each is taken
-    as its value at 0 plus what λ adds, which involves no cancellation.
+    as its value at 0 plus what λ adds, which involves no cancellation. Otherwise the residuals
+    may come from compressed `terms`.
     """
     filters = _lam_blocks(spectrum, lams)
     if limit:
@@ -169,9 +190,16 @@ def leave_one_out_squares(
         rotated = chunk.dense()
         squared = rotated**2
 
+        def leverage(filters: jax.Array) -> jax.Array:
+            return rows.weights * jnp.inner(filters, squared)
+
+        if terms is not None:
+            slack = 1 - leverage(filters.reshape(lams.size, -1)[: len(terms.mix)])
+            squares = _residual_squares(terms, rotated, projection[0, 0], rows.targets, shares)
+            return squares / slack[:, None] ** 2, slack
+
         def take_off(filters: jax.Array, y: jax.Array, slack: Any) -> tuple[jax.Array, jax.Array]:
-            leverage = rows.weights * jnp.inner(filters, squared)
-            return y - _predict(filters, projection, rotated), slack - leverage
+            return y - _predict(filters, projection, rotated), slack - leverage(filters)
 
         base: tuple = rows.targets, 1.0
         if limit:
@@ -189,7 +217,8 @@ def leave_one_out_squares(
         return squares.reshape(lams.size, -1, len(rotated)), slack.reshape(lams.size, -1)
 
     subset = in_basis(design, spectrum).in_dense_chunks()
-    squares, slack = subset.map_rows(part, rows, min(lams.shape[1] * len(rows.targets), 256))
+    lanes = min(lams.shape[1] * len(rows.targets), 256) if terms is None else 1024
+    squares, slack = subset.map_rows(part, rows, lanes)
     slack = jnp.where(rows.weights > 0, slack, 1)
     by_row, by_lam = slack.min(0), design.total(slack.min(-1), jax.lax.pmin)
     totals = _weighted_squares(rows.targets, rows)

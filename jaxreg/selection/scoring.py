@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.engine.filters import compress
+from jaxreg.engine.filters import ROUNDING, compress
 from jaxreg.engine.plan import even_block
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.tasks import Attempt, blocks
@@ -143,6 +143,9 @@ class FoldScorer:
         lams: np.ndarray,
     ) -> np.ndarray:
         design, space = attempt.view.design, attempt.view.space
+        # Rows that nearly fit themselves magnify the error of compression, and few rows mean many.
+        tall = space.placement.rows >= 4 * design.width and not attempt.limit
+        terms = compress(spectrum, lams, len(outputs) * space.placement.share) if tall else None
         squares, row_slack, slack, sums, totals = jax.device_get(
             held_out.leave_one_out_squares(
                 design,
@@ -151,6 +154,7 @@ class FoldScorer:
                 projection,
                 _in_blocks(lams, len(outputs)),
                 self._shares(outputs).astype(design.dtype) if self._summed else None,
+                terms,
                 limit=attempt.limit,
             )
         )
@@ -163,6 +167,8 @@ class FoldScorer:
             row_slack = space.placement.gather(row_slack)[self.folds.tested]
             self.fragile = np.union1d(self.fragile, np.flatnonzero(row_slack < _FRAGILE))
         growth = self._growth(sums[:count], totals, design.dtype)
+        if terms:
+            growth *= 1 + ROUNDING / np.sqrt(np.asarray(spectrum.inflation).item())
         return np.ones(count) if attempt.limit else growth / np.maximum(slack[:count], 1e-30)
 
     def _store(
