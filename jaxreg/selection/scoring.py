@@ -10,7 +10,7 @@ from jaxreg.engine.plan import even_block
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.tasks import Attempt, blocks
 from jaxreg.engine.workspace import Problem
-from jaxreg.selection import held_out
+from jaxreg.selection import held_out, ridge_folds, ridge_one_out
 from jaxreg.selection.folds import Folds
 from jaxreg.selection.metrics import Metric, indicators, mean_over_outputs, score, variances
 
@@ -122,9 +122,9 @@ class FoldScorer:
         tested = space.rows(space.placement.per_row(self.weights[None], design.dtype), outputs)
         fit = design, (tested, subsets.local), subsets.used, spectrum, projection
         if terms := compress(spectrum, lams, len(outputs) * int(subsets.used)):
-            sums = held_out.compressed_squares(*fit, terms)
+            sums = ridge_folds.compressed_squares(*fit, terms)
         else:
-            sums = held_out.ridge_squares(*fit, _in_blocks(lams, len(outputs)))
+            sums = ridge_folds.ridge_squares(*fit, _in_blocks(lams, len(outputs)))
         squares, totals = jax.device_get(sums)
         means = squares[:count] / self.weights[test].sum()
         if self._summed:
@@ -147,7 +147,7 @@ class FoldScorer:
         tall = space.placement.rows >= 4 * design.width and not attempt.limit
         terms = compress(spectrum, lams, len(outputs) * space.placement.share) if tall else None
         squares, row_slack, slack, sums, totals = jax.device_get(
-            held_out.leave_one_out_squares(
+            ridge_one_out.leave_one_out_squares(
                 design,
                 space.rows(weights, outputs),
                 spectrum,
