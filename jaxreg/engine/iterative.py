@@ -14,7 +14,7 @@ from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
 from jaxreg.engine.plan import LARGEST_FACTOR, Plan, cores_for, for_one_stream, plan_for
 from jaxreg.engine.streams import checkpoint, side_by_side
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
-from jaxreg.engine.waves import carry_no_optimum, schedule, start_weights, stride_for
+from jaxreg.engine.waves import carry_no_optimum, predict_starts, schedule, stride_for
 from jaxreg.solvers.solution import Status
 
 _MOST_INFLATION = 1e9
@@ -141,12 +141,12 @@ def _solve_block(
         design, rows, attempt.view.penalty, space.classes(outputs), plan=plan
     )
     waves = schedule(len(lams), plan.width, stride_for(lams[:, 0], plan.width))
-    mixes = start_weights(lams[waves.members, 0], lams[waves.neighbours, 0], limits.aim)
     path = None
-    for members, neighbours, mix in zip(*waves, mixes.astype(design.dtype), strict=True):
+    for members, neighbours in zip(*waves, strict=True):
         checkpoint()
         if path is not None:
-            start = np.einsum("wj,fjkn->fwkn", mix, path.u.take(neighbours, 1))
+            known = lams[neighbours, 0], path.u.take(neighbours, 1), np.asarray(block.extent)
+            start = predict_starts(lams[members, 0], *known, limits.aim)
         elif start is None:
             start = np.repeat(np.asarray(block.null), plan.width, 1)
         lam = working[members].astype(design.dtype)

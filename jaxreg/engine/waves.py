@@ -76,6 +76,28 @@ def start_weights(lams: Array, solved: Array, noise: float) -> Array:
     return weights + (1 - weights.sum(-1, keepdims=True)) * identity[0]
 
 
+def predict_starts(
+    lams: np.ndarray, solved: np.ndarray, fits: np.ndarray, extent: np.ndarray, noise: float
+) -> np.ndarray:
+    """Coefficients (folds, λ, outputs, width) at `lams`, from the `fits` at `solved`.
+
+    Below the Hessian's least eigenvalue a path levels off, which kriging in log λ would overshoot.
+    In log(λ + about that eigenvalue) it goes on evenly.
+    """
+    last, places = (a[:3] for a in np.unique(solved, return_index=True))
+    shift = _levelling(last, fits[:, places] * extent) if len(last) == 3 else 0
+    mix = start_weights(lams + shift, solved + shift, noise)
+    return np.einsum("wj,fjkn->fwkn", mix.astype(fits.dtype), fits)
+
+
+def _levelling(lams: np.ndarray, fits: np.ndarray) -> float:
+    """From the pole of a + b / (λ + pole) through three fits, at ascending λ."""
+    near, far = np.sqrt((np.diff(fits, axis=1) ** 2).sum((0, 2, 3))) / np.diff(lams)
+    pole = (far * lams[2] - near * lams[0]) / np.maximum(near - far, 1e-3 * far)
+    # A path that is still even in log λ gives the middle λ. Too large a shift costs more than none.
+    return pole / 2 - lams[1] if 2 * lams[1] < pole < np.inf else 0
+
+
 def carry_no_optimum(status: Array) -> Array:
     """Along axis 1, a descending grid: classes that one λ lets separate, every smaller λ does.
 
