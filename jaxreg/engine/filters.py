@@ -36,7 +36,7 @@ class Terms(NamedTuple):
 
 
 def compress(spectrum: Spectrum, lams: np.ndarray, predictions: int) -> Terms | None:
-    """None if it would not pay for this many predictions per λ."""
+    """None if it would not pay for this many predictions per λ, or cannot match the filters."""
     width, dtype = spectrum.data.shape[-1], spectrum.data.dtype
     tol = ROUNDING * float(np.finfo(dtype).eps)
     # Sizes come from a short list, so that other data and λ values seldom compile anything. The

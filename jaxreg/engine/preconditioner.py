@@ -53,7 +53,7 @@ def rebuild(
     middle = wanting & (rank == rank[:, -1:] // 2 + 1)
     due = jnp.broadcast_to(wanting.any(1), old.age.shape)
     anchor = jnp.where(due[..., None], jnp.where(middle[..., None], u, 0).sum(1), old.anchor)
-    lam = jnp.where(middle, lanes.lam, 0).sum(1)
+    lam = jnp.where(middle, lanes.lam[:, : due.shape[1]], 0).sum(1)
     # Which rows are unusual depends mostly on X, so one group's answer serves them all.
     sampled = plan.dense and plan.sample
     probes = probes_of(_of_group(old.spectrum.basis, jnp.argmax(due))) if sampled else None

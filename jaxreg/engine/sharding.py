@@ -19,7 +19,8 @@ def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
     """Compile `step(design, per_row, *shared, **static)`, with full-precision products.
 
     Leaves of `per_row` have the rows last. Results must be the same on every device. `donate` lets
-    the step overwrite its first shared argument.
+    the step overwrite its first shared argument. Inside another `jit`, use the unwrapped step:
+    only the outermost one takes compiler options.
     """
 
     def decorate(step: Callable) -> Callable:

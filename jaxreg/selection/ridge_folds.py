@@ -12,6 +12,14 @@ from jaxreg.engine.ridge import in_basis
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import Spectrum
 
+_TARGETS = 40
+"""Compressed filters predict this many at a time, at every λ."""
+
+
+def compressed_lanes(terms: Terms, least: int) -> int:
+    """What to size chunks by, so that a long grid's predictions stay within a few of them."""
+    return max(least, len(terms.mix) * _TARGETS // 4)
+
 
 def lam_blocks(spectrum: Spectrum, lams: jax.Array) -> jax.Array:
     """The filters of λ (blocks, block size), as (blocks, block size, width)."""
@@ -20,7 +28,7 @@ def lam_blocks(spectrum: Spectrum, lams: jax.Array) -> jax.Array:
 
 def target_blocks(a: jax.Array) -> jax.Array:
     """(targets, n) as (blocks, block size, n), padded with zeros."""
-    size = even_block(len(a), 40)
+    size = even_block(len(a), _TARGETS)
     return jnp.pad(a, ((0, -len(a) % size), (0, 0))).reshape(-1, size, a.shape[1])
 
 
@@ -89,4 +97,5 @@ def compressed_squares(
         )
         return sums.swapaxes(0, 1).reshape(len(terms.mix), -1)
 
-    return _test_squares(in_basis(design, spectrum), per_row, used, errors, 256)
+    lanes = compressed_lanes(terms, 256)
+    return _test_squares(in_basis(design, spectrum), per_row, used, errors, lanes)

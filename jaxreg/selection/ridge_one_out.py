@@ -10,7 +10,13 @@ from jaxreg.engine.filters import Terms, predictor
 from jaxreg.engine.ridge import in_basis
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import Spectrum
-from jaxreg.selection.ridge_folds import lam_blocks, predictions, target_blocks, weighted_squares
+from jaxreg.selection.ridge_folds import (
+    compressed_lanes,
+    lam_blocks,
+    predictions,
+    target_blocks,
+    weighted_squares,
+)
 
 _SELF_FITTED = 1e-12
 """A row whose leverage is this near 1 at λ = 0 is taken to fit itself exactly."""
@@ -95,7 +101,8 @@ def leave_one_out_squares(
         return squares.reshape(lams.size, -1, len(rotated)), slack.reshape(lams.size, -1)
 
     subset = in_basis(design, spectrum).in_dense_chunks()
-    lanes = min(lams.shape[1] * len(rows.targets), 256) if terms is None else 1024
+    lanes = min(lams.shape[1] * len(rows.targets), 256)
+    lanes = lanes if terms is None else compressed_lanes(terms, 1024)
     squares, slack = subset.map_rows(part, rows, lanes)
     slack = jnp.where(rows.weights > 0, slack, 1)
     by_row, by_lam = slack.min(0), design.total(slack.min(-1), jax.lax.pmin)

@@ -1,12 +1,18 @@
 """Hessians that are large enough to be factorised in blocks, or sampled."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxreg
 from jaxreg.engine import iterative
 from jaxreg.engine.cholesky import inverse_cholesky
+from jaxreg.engine.design import Design, Rows
+from jaxreg.engine.lanes import Lanes
+from jaxreg.engine.plan import layout_for, plan_for
+from jaxreg.engine.preconditioner import rebuild, unbuilt
+from jaxreg.objective.families import LINEAR
 from tests import reference
 from tests.promise import assert_near, assert_promise, problem, response
 
@@ -32,7 +38,7 @@ def test_a_sampled_hessian_does_not_hide_a_flat_direction(size):
 
 @pytest.mark.parametrize("kind", ["binary", "one-vs-all"])
 def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeypatch):
-    plan_for, cares = iterative.plan_for, []
+    cares = []
 
     def diagonal_first(*job, care, cores):
         cares.append(care)
@@ -45,3 +51,17 @@ def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeyp
     assert_promise(model, X, y)
     assert cares == [0, 1]
     assert np.all(model.iterations > 3)
+
+
+def test_a_pooled_hessian_is_rebuilt_at_the_lam_of_its_own_fold():
+    rng = np.random.default_rng(0)
+    design = Design(jnp.asarray(rng.normal(size=(64, 8))), 64, None, layout_for(None))
+    plan = plan_for(design, LINEAR, "auto", 3, 8, 2)._replace(width=2)
+    assert plan.pooled
+    assert (plan.folds, plan.outputs) == (3, 2)
+    rows = Rows(jnp.ones((3, 64)), jnp.zeros((2, 64)), None)
+    lanes = Lanes(jnp.array([[5.0, 5], [2, 2]]), jnp.ones((3, 8)), jnp.arange(2))
+    old = unbuilt(plan, 8, design.dtype)._replace(age=jnp.ones((3, 1), jnp.int32))
+    wanting = jnp.zeros((3, 2, 2), bool).at[1, 0].set(True).at[2, 1].set(True)
+    new = rebuild(design, rows, lanes, jnp.ones(8), old, jnp.zeros((3, 2, 2, 8)), wanting, plan)
+    assert new.spectrum.lam.tolist() == [[0], [5], [2]]
