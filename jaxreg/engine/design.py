@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxreg.engine.products import column_products, lower_panels, mirrored, row_products
 from jaxreg.engine.sparse import Sparse
 
-SHORTEST_CHUNK = 256
+_SHORTEST = 256
 """A chunk of this many rows is not halved again."""
 
 
@@ -130,10 +130,6 @@ class Design:
     def in_chunks_of(self, chunk_bytes: int) -> "Design":
         return dataclasses.replace(self, layout=self.layout._replace(chunk_bytes=chunk_bytes))
 
-    def row_bytes(self, lanes: int) -> int:
-        """How much of `chunk_bytes` a row takes, in a sum over this many lanes."""
-        return max(_margins(lanes), self.matrix.shape[1] // 4) * self.dtype.itemsize
-
     def sum_rows(self, part: Callable[["Design", Any], Any], per_row: Any, lanes: int) -> Any:
         """Σ part(chunk, the chunk's share of per_row) over all rows on all devices."""
         return self.total(self.fold_rows(part, per_row, jnp.add, lanes))
@@ -159,11 +155,12 @@ class Design:
     def _loop(
         self, part: Callable, per_row: Any, lanes: int, merge: Callable, result_shape: Callable
     ) -> Any:
-        size, limit = self.height, self.layout.chunk_bytes
+        size, columns = self.height, self.matrix.shape[1]
+        limit = self.layout.chunk_bytes // self.dtype.itemsize
+        lanes = max(lanes, min(8 * lanes, 32))  # the loss keeps several arrays of margins
         # A chunk is a copy, which must fit the cache, while the whole matrix is used in place.
-        in_place = max(_margins(lanes), self.matrix.shape[1] // 16) * self.dtype.itemsize
-        if not self.sparse and size * in_place > limit:
-            while size * self.row_bytes(lanes) > limit and size % 2 == 0 and size > SHORTEST_CHUNK:
+        if not self.sparse and size * max(lanes, columns // 16) > limit:
+            while size * max(lanes, columns // 4) > limit and size % 2 == 0 and size > _SHORTEST:
                 size //= 2
         if size == self.height:
             return part(self if self.sparse else self.chunk(0, size), per_row)
@@ -204,11 +201,6 @@ class Design:
         units = jnp.arange(size + -size % step).reshape(-1, step)
         blocks = jax.lax.map(lambda j: operator(jax.nn.one_hot(j, size, dtype=self.dtype)), units)
         return blocks.reshape(-1, size)[:size]
-
-
-def _margins(lanes: int) -> int:
-    """The loss keeps several arrays of margins alive."""
-    return max(lanes, min(8 * lanes, 32))
 
 
 def pick(per_row: Any, index: jax.Array) -> Any:

@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxreg.engine.design import SHORTEST_CHUNK, Design, Layout
+from jaxreg.engine.design import Design, Layout
 from jaxreg.engine.estimates import STEP, Shape
 from jaxreg.engine.streams import own_cores, streams_for
 from jaxreg.objective.families import Family
 
-_UNSPLIT = 3 << 19
-"""XLA leaves a product with this many multiplications to one core. If it splits one while streams
-hold all its threads, the parts that it queued pin their memory until a thread comes free."""
-_BRIEF_BYTES = 1 << 25
-"""With an X this small and Hessians to rebuild, a thread comes free before that memory matters."""
+_STREAMED_BYTES = 1 << 25
+"""The largest X that gets streams. While they hold all of XLA's threads, the parts of products that
+it queues pin memory: up to about 15 times X, and without end if no Hessian is ever factorised."""
 LARGEST_FACTOR = 8192
 """The side of the largest matrix that is ever factorised."""
 
@@ -97,25 +95,14 @@ def plan_for(
     room = design.layout.block_bytes // itemsize
     # Rounded, so that grids of similar length share compiled code.
     lams = 1 << (lams.bit_length() - 1)
-    job = family, method, folds, lams, outputs, care
-    plan = _plan(shape, room, cores, *job)
-    brief = plan.dense and entries * itemsize <= _BRIEF_BYTES
-    if brief or _unsplit_rows(design, plan) >= SHORTEST_CHUNK:
-        return plan
-    return _plan(shape, room, 1, *job)
-
-
-def _unsplit_rows(design: Design, plan: Plan) -> int:
-    return _UNSPLIT // (design.width * plan.fits)
+    return _plan(shape, room, cores, family, method, folds, lams, outputs, care)
 
 
 def for_one_stream(design: Design, plan: Plan) -> Design:
-    """With a block on most cores, chunks so small that XLA leaves each to one core."""
+    """With a block on most cores, chunks that fit one core's cache."""
     if not plan.crowded:
         return design
     chunk = max(1 << 17, 128 * design.width * design.dtype.itemsize)
-    if (rows := _unsplit_rows(design, plan)) >= SHORTEST_CHUNK:
-        chunk = min(chunk, rows * design.row_bytes(plan.fits))
     return design.in_chunks_of(min(design.layout.chunk_bytes, chunk))
 
 
@@ -161,9 +148,9 @@ def _plan(
         + 4 * m * shape.sparse
         + _stock_size(shape, method, dense, outputs if family.coupled else 1)
     )
-    # XLA's own threads do well on wide products, and Python's would only wait on tiny steps.
-    wide = shape.sparse or (n >= 256 and not dense)
-    wanted = 1 if wide else 1 + int(folds * outputs * shape.lane / STEP)
+    streamed = dense and not shape.sparse and shape.entries * shape.itemsize <= _STREAMED_BYTES
+    # Python's threads would only wait on tiny steps.
+    wanted = 1 + int(folds * outputs * shape.lane / STEP) if streamed else 1
     smallest = (outputs if family.coupled else 1) * (lane_size + group_size) + 6 * dense * n**2
     separate = 1 if family.coupled or pooled else outputs
     by_fold, by_output = _split(folds, separate, streams_for(min(wanted, room // smallest), cores))

@@ -110,8 +110,10 @@ def test_a_large_matrix_is_checked_and_copied_whole(monkeypatch):
         jaxreg.fit(X, y, 1.0, family="linear")
 
 
-@pytest.mark.parametrize(("columns", "expected"), [(56, 2), (264, 1)])
-def test_a_large_matrix_gets_streams_only_if_its_products_stay_on_one_core(columns, expected):
-    matrix = jax.ShapeDtypeStruct((1 << 20, columns), np.float32)
-    design = Design(matrix, 1 << 20, None, plan.layout_for(None))
-    assert plan.plan_for(design, LOGISTIC, "auto", 1, 20, 50, cores=2).streams == expected
+@pytest.mark.parametrize(("rows", "expected"), [(1 << 15, 2), (1 << 16, 1)])
+def test_a_large_matrix_gets_no_streams(rows, expected):
+    """With them, XLA's queued products would pin many times its memory."""
+    design = Design(
+        jax.ShapeDtypeStruct((rows, 168), np.float32), rows, None, plan.layout_for(None)
+    )
+    assert plan.plan_for(design, LOGISTIC, "auto", 1, 20, 4, cores=2).streams == expected
