@@ -78,13 +78,16 @@ def rebuild(
     def build_next(state: tuple[Spectrum, jax.Array]) -> tuple[Spectrum, jax.Array]:
         spectra, due = state
         at = jnp.argmax(due)
-        own = _of_group(curvature, at)
+        own, own_lam = _of_group(curvature, at), _of_group(lam, at)
+        penalty = _of_group(jnp.repeat(lanes.penalty[:, None], due.shape[1], 1), at)
         if spread is not None:
-            hessian = sampled_gram(design, own, spread, extent, plan.sample)
+            # Only the first sample misses columns by chance. Later, their rows have no curvature
+            # left, and a guess above the penalty would hide how far they are from the optimum.
+            guessed = jnp.where(cold | (own_lam * penalty == 0), extent, 0)
+            hessian = sampled_gram(design, own, spread, guessed, plan.sample)
         else:
             hessian = design.gram(own)
-        penalty = jnp.broadcast_to(lanes.penalty[:, None], (*due.shape, design.width))
-        new = factorise(hessian, _of_group(penalty, at), _of_group(lam, at), plan.exact)
+        new = factorise(hessian, penalty, own_lam, plan.exact)
 
         def lend(to: jax.Array, bases: jax.Array) -> jax.Array:
             flat = bases.reshape(-1, *new.basis.shape)

@@ -19,7 +19,7 @@ from jaxreg.solvers.solution import Status
 
 RUNNING = -1
 
-_SAFETY = 5
+_SAFETY = 10
 """How far the decrement may under-report, with a Hessian from nearby."""
 _BOUND_SLACK = 100
 """How far |g|²/2λ may exceed the tolerance, with a full Hessian from farther away."""
@@ -84,6 +84,8 @@ class _Trust(NamedTuple):
     """The same, because rounding hid the flattest directions when it was factorised."""
     overstated: jax.Array
     """Like `doubt`, for each column alone."""
+    missed: jax.Array
+    """How much of the gap a step may leave in a direction whose curvature has since fallen."""
 
 
 def _lane_max(plan: Plan, a: jax.Array) -> jax.Array:
@@ -103,7 +105,7 @@ def _trust(
     if not plan.dense:
         # A diagonal never vouches for a lane, so there is nothing more to measure.
         one = jnp.ones((), u.dtype)
-        return _Trust(jnp.bool_(not plan.family.quadratic), one, one, overstated)
+        return _Trust(jnp.bool_(not plan.family.quadratic), one, one, overstated, one)
 
     hidden = 16 * eps * _lane_max(plan, jnp.where(goal.extent > 0, diagonal / lanes.ridge, 0))
     blur = jnp.where(per_lane(plan, spectrum.inflation) * eps > 0.01, 1 + jnp.nan_to_num(hidden), 1)
@@ -117,7 +119,11 @@ def _trust(
     doubt = jnp.maximum(
         jnp.maximum(jnp.exp(drift - _NEARBY), ratio / 10), jnp.where(borrowed, 100, 1)
     )
-    return _Trust(borrowed | (ratio > 3) | (drift > 0.5), doubt, blur, overstated)
+    # Overstated κ times, a direction holds κ times its decrement, and a step leaves (1 − 1/κ)².
+    # A sampled Hessian may add as much again.
+    fall = jnp.exp(jnp.minimum(drift, _NEARBY))
+    missed = 2 * (fall - 1) ** 2 / fall / _SAFETY
+    return _Trust(borrowed | (ratio > 3) | (drift > 0.5), doubt, blur, overstated, missed)
 
 
 def judge(
@@ -133,16 +139,17 @@ def judge(
 ) -> Watch:
     family, ridge, decrement = plan.family, lanes.ridge, heading.decrement
     eps = jnp.finfo(u.dtype).eps
-    stale, doubt, blur, overstated = _trust(goal, lanes, preconditioner, u, plan)
+    stale, doubt, blur, overstated, missed = _trust(goal, lanes, preconditioner, u, plan)
     fresh = doubt <= 1
     reach = jnp.abs(heading.step) * goal.extent * (not family.quadratic)
     escaping = _lane_max(plan, jnp.where(ridge > 0, 0, reach)) > _SETTLED
 
-    # The result takes one more step, which a faithful Hessian makes about as good as the last.
+    # The result takes one more step, which a faithful Hessian makes about as good as the last,
+    # except along a rare column: its curvature moves most, and shows least in the last step's gain.
     rate = decrement * reciprocal(old.best_decrement)
-    rate = jnp.where(plan.faithful & (rate > 0), jnp.clip(10 * rate, 0.1, 1), 1)
+    rate = jnp.where(plan.faithful & (rate > 0), jnp.maximum(5 * rate, missed).clip(0.05, 1), 1)
     # A Hessian per class leaves out how coupled classes pull against each other.
-    estimate = _SAFETY * decrement * (3 if family.coupled else rate)
+    estimate = _SAFETY * decrement * (1.5 if family.coupled else rate)
     diagonal = preconditioner.spectrum.diagonal[:, None]
     # An outlier's curvature can hide all other rows and then vanish. Until it does, a true Newton
     # step moves its margin by about 1, and neither the decrement nor a prediction can be trusted.
