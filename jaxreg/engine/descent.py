@@ -10,7 +10,7 @@ from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, evaluate, lane_sum
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, rebuild
-from jaxreg.engine.stopping import RUNNING, Goal, Watch, judge, start_watch
+from jaxreg.engine.stopping import RUNNING, Goal, Watch, is_short, judge, start_watch
 from jaxreg.objective.families import Array
 
 
@@ -100,8 +100,8 @@ def descend(
     )
     last = jax.lax.while_loop(lambda s: (s.watch.status == RUNNING).any(), advance, first)
 
-    # A converged lane's next step is known and tiny, so it is taken without another pass.
-    step = jnp.where(last.watch.status == 0, last.step, 0)
+    # A converged lane's next step is taken without another pass. A long one could undo the fit.
+    step = jnp.where((last.watch.status == 0) & is_short(last.step, goal, plan), last.step, 0)
     cost = jnp.maximum(last.cost + dot(last.g, step) / 2, 0)
     watch = last.watch
     result = Descent(last.u + step, cost, watch.status, watch.iterations, watch.inflation)

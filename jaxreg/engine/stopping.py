@@ -92,6 +92,12 @@ def _lane_max(plan: Plan, a: jax.Array) -> jax.Array:
     return a.max(lane_axes(plan.family), keepdims=True)
 
 
+def is_short(step: jax.Array, goal: Goal, plan: Plan) -> jax.Array:
+    """Whether the cost is about quadratic along a step, so that its outcome is known untried."""
+    reach = jnp.abs(step) * goal.extent * (not plan.family.quadratic)
+    return _lane_max(plan, reach) <= 6 * _SETTLED
+
+
 def _trust(
     goal: Goal, lanes: Lanes, preconditioner: Preconditioner, u: jax.Array, plan: Plan
 ) -> _Trust:
@@ -144,17 +150,19 @@ def judge(
     reach = jnp.abs(heading.step) * goal.extent * (not family.quadratic)
     escaping = _lane_max(plan, jnp.where(ridge > 0, 0, reach)) > _SETTLED
 
-    # The result takes one more step, which a faithful Hessian makes about as good as the last,
-    # except along a rare column: its curvature moves most, and shows least in the last step's gain.
+    # The result takes one more, short step, which a faithful Hessian makes about as good as the
+    # last, except along a rare column: its curvature moves most, and shows least in that gain.
     rate = decrement * reciprocal(old.best_decrement)
-    rate = jnp.where(plan.faithful & (rate > 0), jnp.maximum(5 * rate, missed).clip(0.05, 1), 1)
+    short = is_short(heading.step, goal, plan)
+    rate = jnp.where(
+        plan.faithful & short & (rate > 0), jnp.maximum(5 * rate, missed).clip(0.05, 1), 1
+    )
     # A Hessian per class leaves out how coupled classes pull against each other.
     estimate = _SAFETY * decrement * (1.5 if family.coupled else rate)
     diagonal = preconditioner.spectrum.diagonal[:, None]
     # An outlier's curvature can hide all other rows and then vanish. Until it does, a true Newton
     # step moves its margin by about 1, and neither the decrement nor a prediction can be trusted.
-    newton_reach = jnp.abs(heading.newton) * goal.extent * overstated * (not family.quadratic)
-    settled = _lane_max(plan, jnp.fmax(reach, newton_reach)) <= 6 * _SETTLED
+    settled = short & is_short(jnp.fmax(jnp.abs(heading.newton) * overstated, 0), goal, plan)
     gradient = jnp.where(settled, heading.gradient, heading.measured)
     gradient = gradient if plan.dense else preconditioner.spectrum.enter(gradient)
     # Without a penalty there is no bound, so a little of the diagonal stands in.

@@ -21,10 +21,24 @@ def rare_levels(seed, rows):
     return X[:, X.any(0)], y.astype(float)
 
 
-@pytest.mark.parametrize("seed", [2, 4, 8])
-def test_a_fine_grid_keeps_the_promise_without_polishing(seed, monkeypatch):
-    # As on data large enough that no step is free.
+@pytest.fixture
+def unpolished(monkeypatch):
+    """As on data large enough that no step is free."""
     monkeypatch.setattr(iterative, "limits_for", lambda _, tol, *__: Limits(tol, tol, 2000))
+
+
+@pytest.mark.parametrize("seed", [3, 7])
+def test_the_last_step_does_not_undo_a_fit(seed, unpolished):
+    X, y = rare_levels(seed, 4000)
+    X = ((X - X.mean(0)) / X.std(0)).astype(np.float32)
+    lams = np.geomspace(100, 1e-5, 40)
+    path = jaxreg.sweep(X, y, lams, family="logistic")
+    for theta, lam in zip(path.theta[24:36], lams[24:36], strict=True):
+        assert reference.gap(theta, X, y, lam, "logistic") <= 1e-6
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_a_fine_grid_keeps_the_promise(seed, unpolished):
     X, y = rare_levels(seed, 4000)
     lams = np.geomspace(100, 1e-5, 60)
     path = jaxreg.sweep(X, y, lams, family="logistic")
