@@ -132,6 +132,13 @@ def _trust(
     return _Trust(borrowed | (ratio > 3) | (drift > 0.5), doubt, blur, overstated, missed)
 
 
+def _inflation(lanes: Lanes, preconditioner: Preconditioner, plan: Plan) -> jax.Array:
+    """At each lane's own λ. Where it is large, the penalty may be all that held it down."""
+    spectrum, lam = preconditioner.spectrum, _lane_max(plan, lanes.lam[..., None])
+    built, built_at = per_lane(plan, spectrum.inflation), per_lane(plan, spectrum.lam)
+    return jnp.where((built > 100) & (lam < built_at), built * built_at / lam, built)
+
+
 def judge(
     old: Watch,
     goal: Goal,
@@ -210,7 +217,7 @@ def judge(
         status,
         iterations,
         overdue | ~fresh & (unvouched | (idle >= 3)),
-        per_lane(plan, preconditioner.spectrum.inflation) + jnp.zeros_like(cost),
+        _inflation(lanes, preconditioner, plan) + jnp.zeros_like(cost),
         jnp.minimum(cost, old.best_cost),
         jnp.where(sharper, decrement, old.best_decrement),
         jnp.where(fresh, idle, jnp.minimum(idle, 3)),
