@@ -40,7 +40,7 @@ def _solve_task(
     dtype, size = design.dtype, design.dtype.itemsize
     most_growth = _MOST_ERROR[size] / np.finfo(dtype).eps
     host_weights = task.weights()
-    weights = space.weights([host_weights])
+    weights = space.weights(host_weights)
     sums = TrainingSums(view, weights, None if attempt.thorough else task.removed)
     gram, diagonal, penalty = sums.moments()
     room = problem.layout.block_bytes // size // max(design.width, 1024) // 8
@@ -104,6 +104,9 @@ def _refined(
         family=space.problem.family,
     )
     u, cost, explained = (np.asarray(a)[0] for a in results)
-    # Residuals far below y drown in float32's rounding of the margins.
-    unsure = ~(cost >= 1e-4 * explained) if design.dtype == np.float32 else ~np.isfinite(cost)
-    return u, cost.astype(np.float64), unsure
+    return u, cost.astype(np.float64), drowned(cost, explained)
+
+
+def drowned(errors: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Whether squared errors overflowed, or are lost in float32's rounding of margins like y."""
+    return ~np.isfinite(errors) | (errors.dtype == np.float32) & ~(errors >= 1e-4 * totals)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxreg.engine.conjugate import Pair, direction, remember
 from jaxreg.engine.design import Design, Rows
-from jaxreg.engine.lanes import Lanes, evaluate, lane_sum
+from jaxreg.engine.lanes import Lanes, centred, evaluate, lane_sum
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, rebuild
 from jaxreg.engine.stopping import RUNNING, Goal, Watch, is_short, judge, start_watch
@@ -49,10 +49,6 @@ def descend(
     def dot(a: jax.Array, b: jax.Array) -> jax.Array:
         return lane_sum(family, a * b)
 
-    def centre(a: jax.Array) -> jax.Array:
-        # Adding a constant to every class changes no probability, and the penalty prefers 0.
-        return a - a.mean(-2, keepdims=True) if family.coupled else a
-
     def advance(old: _State) -> _State:
         running = old.watch.status == RUNNING
         s = old.length * old.step
@@ -63,16 +59,10 @@ def descend(
         u, cost, g = _choose(accepted, (old.u + s, cost, g), (old.u, old.cost, old.g))
 
         wanting = (running & old.watch.wanting)[..., 0]
-        # A loop that runs at most once: under `vmap`, a `cond` would rebuild at every step.
-        preconditioner, _ = jax.lax.while_loop(
-            lambda state: state[1].any(),
-            lambda state: (
-                rebuild(design, rows, lanes, goal.extent, state[0], u, state[1], plan),
-                jnp.zeros_like(wanting),
-            ),
-            (old.preconditioner, wanting),
+        preconditioner = rebuild(
+            design, rows, lanes, goal.extent, old.preconditioner, u, wanting, plan
         )
-        pg = centre(preconditioner.spectrum.solve(g, lanes.lam))
+        pg = centred(family, preconditioner.spectrum.solve(g, lanes.lam))
 
         pair = _choose(accepted, remember(old.pair, s, g - old.g, pg - old.pg, dot), old.pair)
         rebuilt = wanting.any((1, 2) if plan.pooled else 1, keepdims=True)[..., None]
@@ -88,7 +78,7 @@ def descend(
     zero = jnp.zeros_like(start)
     number = lane_sum(family, zero)
     first = _State(
-        u=centre(start),
+        u=centred(family, start),
         cost=number + jnp.inf,
         g=zero,
         pg=zero,

@@ -39,13 +39,8 @@ class Engine:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self._views: dict[tuple[type, bool], View] = {}
-        rows, columns = problem.X.shape
-        self._sparse = scipy.sparse.issparse(problem.X)
-        if self._sparse:
-            # The working copy drops the empty columns, if they are the majority.
-            filled = np.count_nonzero(np.bincount(problem.X.indices))
-            columns = filled if 2 * filled < columns else columns
-        self._columns = columns
+        rows, columns = problem.X.shape[0], problem.columns
+        self._sparse, self._columns = scipy.sparse.issparse(problem.X), columns
         self._wide = 1.25 * rows < columns and rows <= LARGEST_FACTOR and not problem.layout.axes
 
     @property
@@ -61,7 +56,7 @@ class Engine:
         # In the dtype of the first fits, so that they can use the same working copy.
         for level in self._levels(one_out=False, lanes=1):
             view = self._view(level.dtype, False)
-            weights = view.space.weights([self.problem.weights])
+            weights = view.space.weights(self.problem.weights)
             strengths = np.asarray(_strengths(view.design, weights, view.penalty), np.float64)
             if np.isfinite(strengths).all():
                 break

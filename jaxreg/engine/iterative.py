@@ -66,18 +66,20 @@ def _solve(
     numbers = np.array(list(attempt.tasks))
     fold_blocks = [numbers[block].tolist() for block in blocks(len(numbers), plan.folds)]
     output_blocks = list(blocks(problem.outputs, plan.outputs))
-    masses = np.zeros(len(outcome.cost))
     doubts: dict[int, np.ndarray] = {}
 
-    def pieces() -> Iterator[tuple[Rows, np.ndarray]]:
+    def pieces() -> Iterator[tuple[Rows, np.ndarray, np.ndarray]]:
         for block in fold_blocks:
-            weights = [attempt.tasks[number].weights() for number in block]
-            masses[block] = np.sum(weights, 1)
-            placed = space.weights(weights)
-            yield from ((space.rows(placed, outputs), outputs) for outputs in output_blocks)
+            weights = np.stack([attempt.tasks[number].weights() for number in block])
+            placed, masses = space.weights(weights), weights.sum(1)
+            for outputs in output_blocks:
+                yield space.rows(placed, outputs), outputs, masses
 
-    def solve(piece: tuple[Rows, np.ndarray]) -> tuple[Descent, np.ndarray]:
-        return _solve_block(attempt, *piece, limits, plan, advance, start)
+    def solve(piece: tuple[Rows, np.ndarray, np.ndarray]) -> tuple[Descent, np.ndarray]:
+        rows, outputs, masses = piece
+        fits, missing = _solve_block(attempt, rows, outputs, limits, plan, advance, start)
+        mean = fits.cost.astype(np.float64) * (space.unit / masses)[:, None, None, None]
+        return fits._replace(cost=mean), missing
 
     def join(*parts: np.ndarray) -> np.ndarray:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, 2)[:, :, : problem.outputs]
@@ -90,7 +92,7 @@ def _solve(
                 scorer.score_fits(attempt, folds, fits.u)
             doubts.update(zip(block, _doubt(attempt, fits, missing, plan), strict=True))
             for i, number in enumerate(block):
-                _record(attempt, outcome, number, Descent(*(a[i] for a in fits)), masses[number])
+                _record(attempt, outcome, number, Descent(*(a[i] for a in fits)))
     return doubts
 
 
@@ -103,12 +105,11 @@ def _doubt(attempt: Attempt, fits: Descent, missing: np.ndarray, plan: Plan) -> 
     return doubt[..., 0]
 
 
-def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent, mass: float) -> None:
-    """One task's fits, whose weights sum to `mass`."""
+def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent) -> None:
+    """One task's fits."""
     view, (count, outputs, _) = attempt.view, fits.u.shape
     every_lam, every_output = np.arange(count), np.arange(outputs)
-    cost = fits.cost.astype(np.float64) * (view.space.unit / mass)
-    for results, new in zip(outcome[1:], (cost, fits.status, fits.iterations), strict=True):
+    for results, new in zip(outcome[1:], (fits.cost, fits.status, fits.iterations), strict=True):
         attempt.record(results[number], every_lam, np.arange(new.shape[1]), new[..., 0])
     if attempt.tasks[number].keep:
         pieces = 1 + (count * outputs * view.space.design.width >> 22)

@@ -40,6 +40,11 @@ def lane_sum(family: Family, a: jax.Array) -> jax.Array:
     return a.sum(lane_axes(family), keepdims=True)
 
 
+def centred(family: Family, a: jax.Array) -> jax.Array:
+    """Adding a constant to coupled outputs changes no probability, and the penalty prefers 0."""
+    return a - a.mean(-2, keepdims=True) if family.coupled else a
+
+
 def margins(design: Design, rows: Rows, u: jax.Array) -> jax.Array:
     z = design.times(u)
     return z if rows.offset is None else z + rows.offset

@@ -47,6 +47,25 @@ def rebuild(
     plan: Plan,
 ) -> Preconditioner:
     """Rebuild each group with lanes that are `wanting` (folds, λ, outputs), at the middle one."""
+
+    def once(state: tuple[Preconditioner, jax.Array]) -> tuple[Preconditioner, jax.Array]:
+        new = _rebuilt(design, rows, lanes, extent, state[0], u, state[1], plan)
+        return new, jnp.zeros_like(wanting)
+
+    # A loop that runs at most once: under `vmap`, a `cond` would rebuild for nobody too.
+    return jax.lax.while_loop(lambda state: state[1].any(), once, (old, wanting))[0]
+
+
+def _rebuilt(
+    design: Design,
+    rows: Rows,
+    lanes: Lanes,
+    extent: jax.Array,
+    old: Preconditioner,
+    u: jax.Array,
+    wanting: jax.Array,
+    plan: Plan,
+) -> Preconditioner:
     if plan.pooled:
         wanting = wanting.any(-1, keepdims=True)
     rank = jnp.cumsum(wanting, 1)
@@ -81,10 +100,8 @@ def rebuild(
         own, own_lam = _of_group(curvature, at), _of_group(lam, at)
         penalty = _of_group(jnp.repeat(lanes.penalty[:, None], due.shape[1], 1), at)
         if spread is not None:
-            # Only the first sample misses columns by chance. Later, their rows have no curvature
-            # left, and a guess above the penalty would hide how far they are from the optimum.
-            guessed = jnp.where(cold | (own_lam * penalty == 0), extent, 0)
-            hessian = sampled_gram(design, own, spread, guessed, plan.sample)
+            held = ~cold & (own_lam * penalty > 0)
+            hessian = sampled_gram(design, own, spread, extent, held, plan.sample)
         else:
             hessian = design.gram(own)
         new = factorise(hessian, penalty, own_lam, plan.exact)

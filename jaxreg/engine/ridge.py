@@ -1,7 +1,6 @@
 """Quadratic families in closed form: one factorisation for every target and λ of a fold."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ from jaxreg.engine.columns import Penalty, fold_penalties
 from jaxreg.engine.design import Design, Rows, pick
 from jaxreg.engine.lanes import Lanes, evaluate
 from jaxreg.engine.products import diagonal_of, with_diagonal
+from jaxreg.engine.programs import jit_recent
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import Spectrum, factorise
 from jaxreg.objective.families import Family
@@ -35,13 +35,14 @@ def moments_without(
     return gram, diagonal_of(whole), fold_penalties(design, weights, penalty)
 
 
-@functools.partial(jax.jit, static_argnames="exact")
+@jit_recent
 def diagonalise(
     gram: jax.Array,
     diagonal: jax.Array,
     penalty: jax.Array,
     lam: jax.Array,
     ends: jax.Array,
+    *,
     exact: bool,
 ) -> tuple[Spectrum, jax.Array]:
     """The spectrum at `lam`, and how much its rounding errors grow at the `ends` of its band."""

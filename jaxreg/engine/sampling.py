@@ -26,9 +26,19 @@ def row_spread(chunk: Design, probes: jax.Array) -> jax.Array:
 
 
 def sampled_gram(
-    design: Design, curvature: jax.Array, spread: jax.Array, extent: jax.Array, size: int
+    design: Design,
+    curvature: jax.Array,
+    spread: jax.Array,
+    extent: jax.Array,
+    held: jax.Array,
+    size: int,
 ) -> jax.Array:
-    """About AᵀCA, from `size` rows of each device."""
+    """About AᵀCA, from `size` rows of each device.
+
+    A column that the sample misses must not look empty, or its slope would never move, so it gets
+    a guess. Not so those `held` by a penalty once `spread` is known: their rows were missed for
+    having no curvature left, and a guess would hide how far they are from the optimum.
+    """
     leverage = curvature * spread
     # The second term covers the rows that the projections underrate.
     importance = leverage * reciprocal(leverage.sum()) + 0.2 * curvature * reciprocal(
@@ -49,7 +59,6 @@ def sampled_gram(
     index = jnp.full(size, design.height, jnp.int32).at[slot].set(rows, mode="drop")
     weights = (curvature * reciprocal(chance)).take(index, mode="fill", fill_value=0)
     gram = design.take(index).gram(weights)
-    # A column that the sample missed must not look empty, or its slope would never move.
     guess = 1e-3 * design.total(curvature.mean(), jax.lax.pmax) * extent**2
     seen = diagonal_of(gram)
-    return with_diagonal(gram, jnp.where(seen > 0, seen, guess))
+    return with_diagonal(gram, jnp.where((seen > 0) | held, seen, guess))

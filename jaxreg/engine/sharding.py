@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from jaxreg.engine.design import Design
+from jaxreg.engine.programs import jit_recent
 
 CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
@@ -23,9 +24,16 @@ def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
     only the outermost one takes compiler options.
     """
 
+    def options() -> dict[str, Any]:  # not at import, since asking for the backend starts it
+        on_cpu = jax.default_backend() == "cpu"
+        return {
+            "compiler_options": CPU_OPTIONS if on_cpu else None,
+            "donate_argnums": (2,) if donate else (),
+        }
+
     def decorate(step: Callable) -> Callable:
-        def run(static: tuple, design: Design, per_row: Any, *shared: Any) -> Any:
-            local: Callable = functools.partial(step, **dict(static))
+        def run(design: Design, per_row: Any, *shared: Any, **static: Any) -> Any:
+            local: Callable = functools.partial(step, **static)
             if axes := design.layout.axes:
                 rotation = None if design.rotation is None else jax.P()
                 specs = (
@@ -40,19 +48,7 @@ def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
             with jax.default_matmul_precision("highest"):
                 return local(design, per_row, *shared)
 
-        run.__name__ = step.__name__
-
-        @functools.cache  # asking for the backend starts it, which an import must not
-        def compiled() -> Callable:
-            options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
-            donated = (3,) if donate else ()
-            return jax.jit(run, static_argnums=0, donate_argnums=donated, compiler_options=options)
-
-        @functools.wraps(step)
-        def call(*arrays: Any, **static: Any) -> Any:
-            return compiled()(tuple(static.items()), *arrays)
-
-        return call
+        return jit_recent(functools.update_wrapper(run, step), options)
 
     return decorate
 

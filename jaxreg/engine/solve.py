@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxreg.engine.design import Layout
 from jaxreg.engine.options import METHODS, check_block_bytes, check_choice, check_flag
 from jaxreg.engine.plan import layout_for
+from jaxreg.engine.programs import jit_recent
 from jaxreg.engine.sharding import row_axes
 from jaxreg.engine.traced import arguments
 from jaxreg.engine.traced.arguments import Data, Options, Settings, as_array
@@ -129,7 +130,8 @@ def _call(
         listed = arguments.listed_class_weight(settings.class_weight, classes)
         settings = settings._replace(class_weight=listed)
     settings = Settings(*map(as_array, settings, Settings._fields))
-    return _solve(data, settings, options, layout_for(block_bytes, *_mesh_of(data.X)))
+    layout = layout_for(block_bytes, *_mesh_of(data.X))
+    return _solve(data, settings, options=options, layout=layout)
 
 
 def _mesh_of(X: Any) -> tuple[Any, tuple[str, ...]]:
@@ -144,8 +146,8 @@ def _mesh_of(X: Any) -> tuple[Any, tuple[str, ...]]:
     return (mesh, axes) if axes else (None, ())
 
 
-@functools.partial(jax.jit, static_argnames=("options", "layout"))
-def _solve(data: Data, settings: Settings, options: Options, layout: Layout) -> Solution:
+@jit_recent
+def _solve(data: Data, settings: Settings, *, options: Options, layout: Layout) -> Solution:
     lams, outputs = settings.lams.shape, arguments.output_axis(data.y, options)
     data, settings = arguments.conform(data, settings, options)
     local = functools.partial(run, options=options, layout=layout, outputs=math.prod(outputs))

@@ -86,16 +86,22 @@ class _Trust(NamedTuple):
     """Like `doubt`, for each column alone."""
     missed: jax.Array
     """How much of the gap a step may leave in a direction whose curvature has since fallen."""
+    inflation: jax.Array
+    """At the lane's own λ."""
 
 
 def _lane_max(plan: Plan, a: jax.Array) -> jax.Array:
     return a.max(lane_axes(plan.family), keepdims=True)
 
 
+def _reach(step: jax.Array, goal: Goal, plan: Plan) -> jax.Array:
+    """How far each coefficient's step moves some margin, where that changes the curvature."""
+    return jnp.abs(step) * goal.extent * (not plan.family.quadratic)
+
+
 def is_short(step: jax.Array, goal: Goal, plan: Plan) -> jax.Array:
     """Whether the cost is about quadratic along a step, so that its outcome is known untried."""
-    reach = jnp.abs(step) * goal.extent * (not plan.family.quadratic)
-    return _lane_max(plan, reach) <= 6 * _SETTLED
+    return _lane_max(plan, _reach(step, goal, plan)) <= 6 * _SETTLED
 
 
 def _trust(
@@ -111,12 +117,16 @@ def _trust(
     if not plan.dense:
         # A diagonal never vouches for a lane, so there is nothing more to measure.
         one = jnp.ones((), u.dtype)
-        return _Trust(jnp.bool_(not plan.family.quadratic), one, one, overstated, one)
+        return _Trust(jnp.bool_(not plan.family.quadratic), one, one, overstated, one, one)
 
     hidden = 16 * eps * _lane_max(plan, jnp.where(goal.extent > 0, diagonal / lanes.ridge, 0))
-    blur = jnp.where(per_lane(plan, spectrum.inflation) * eps > 0.01, 1 + jnp.nan_to_num(hidden), 1)
+    inflation = per_lane(plan, spectrum.inflation)
+    blur = jnp.where(inflation * eps > 0.01, 1 + jnp.nan_to_num(hidden), 1)
 
     built_at, lam = per_lane(plan, spectrum.lam), _lane_max(plan, lanes.lam[..., None])
+    # Where it is large, the penalty may be all that held it down. Filters would not show that,
+    # since they are exact at other λ only in a diagonalised basis.
+    inflation *= jnp.where((inflation > 100) & (lam < built_at), built_at / lam, 1)
     ratio = jnp.where(lam == built_at, 1, jnp.maximum(lam / built_at, built_at / lam))
     ratio = ratio / 1e3 if plan.exact else ratio
     # d, from the worst column and from the root mean square that independent columns would give.
@@ -129,14 +139,8 @@ def _trust(
     # A sampled Hessian may add as much again.
     fall = jnp.exp(jnp.minimum(drift, _NEARBY))
     missed = 2 * (fall - 1) ** 2 / fall / _SAFETY
-    return _Trust(borrowed | (ratio > 3) | (drift > 0.5), doubt, blur, overstated, missed)
-
-
-def _inflation(lanes: Lanes, preconditioner: Preconditioner, plan: Plan) -> jax.Array:
-    """At each lane's own λ. Where it is large, the penalty may be all that held it down."""
-    spectrum, lam = preconditioner.spectrum, _lane_max(plan, lanes.lam[..., None])
-    built, built_at = per_lane(plan, spectrum.inflation), per_lane(plan, spectrum.lam)
-    return jnp.where((built > 100) & (lam < built_at), built * built_at / lam, built)
+    stale = borrowed | (ratio > 3) | (drift > 0.5)
+    return _Trust(stale, doubt, blur, overstated, missed, inflation)
 
 
 def judge(
@@ -152,9 +156,9 @@ def judge(
 ) -> Watch:
     family, ridge, decrement = plan.family, lanes.ridge, heading.decrement
     eps = jnp.finfo(u.dtype).eps
-    stale, doubt, blur, overstated, missed = _trust(goal, lanes, preconditioner, u, plan)
+    stale, doubt, blur, overstated, missed, inflation = _trust(goal, lanes, preconditioner, u, plan)
     fresh = doubt <= 1
-    reach = jnp.abs(heading.step) * goal.extent * (not family.quadratic)
+    reach = _reach(heading.step, goal, plan)
     escaping = _lane_max(plan, jnp.where(ridge > 0, 0, reach)) > _SETTLED
 
     # The result takes one more, short step, which a faithful Hessian makes about as good as the
@@ -217,7 +221,7 @@ def judge(
         status,
         iterations,
         overdue | ~fresh & (unvouched | (idle >= 3)),
-        _inflation(lanes, preconditioner, plan) + jnp.zeros_like(cost),
+        inflation + jnp.zeros_like(cost),
         jnp.minimum(cost, old.best_cost),
         jnp.where(sharper, decrement, old.best_decrement),
         jnp.where(fresh, idle, jnp.minimum(idle, 3)),

@@ -40,7 +40,7 @@ class TrainingSums:
     def _all_weights(self) -> jax.Array:
         cache, space = self.view.cache, self.view.space
         if "weights" not in cache:
-            cache["weights"] = space.weights([space.problem.weights])
+            cache["weights"] = space.weights(space.problem.weights)
         return cache["weights"]
 
     def _whole(self, key: Any, compute: Callable[[jax.Array], Any]) -> Any:

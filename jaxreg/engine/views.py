@@ -44,7 +44,7 @@ def _weigh(design: Design, weights: jax.Array, penalty: Penalty) -> tuple[jax.Ar
 
 def _weigh_columns(view: View, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's sum of squares over all rows, and its penalty in a fit with these weights."""
-    both = view.space.weights([weights, np.ones_like(weights)])
+    both = view.space.weights(np.stack([weights, np.ones_like(weights)]))
     return jax.device_get(_weigh(view.design, both, view.penalty))
 
 
@@ -80,7 +80,7 @@ def orthogonal_views(view: View, weights: np.ndarray) -> Callable[[float], View]
     centre = np.zeros(view.design.width - 1)
     if view.design is space.design:
         centre[: len(space.centre)] = space.centre
-    stacked = np.asarray(triangles(view.design, space.weights([weights])[0]))
+    stacked = np.asarray(triangles(view.design, space.weights(weights)[0]))
     finder = Orthogonaliser(stacked, _weigh_columns(view, weights)[1], centre, space.placement.rows)
 
     def at(lam: float) -> View:

@@ -12,6 +12,7 @@ import scipy.sparse
 from jaxreg.engine.columns import CENTRE_ROWS, Penalty, centred_copy, padded_width
 from jaxreg.engine.design import Design, Layout, Rows
 from jaxreg.engine.placement import Placement, aligned_zeros, bucket
+from jaxreg.engine.programs import jit_recent
 from jaxreg.engine.sparse import Sparse, from_scipy
 from jaxreg.engine.streams import by_rows
 from jaxreg.objective.families import Family
@@ -38,6 +39,18 @@ class Problem:
     method: str
     tol: float
     max_iter: int | None
+
+    @functools.cached_property
+    def entries(self) -> np.ndarray:
+        """How many each column of a sparse X has."""
+        return np.bincount(self.X.indices, minlength=self.X.shape[1])
+
+    @property
+    def columns(self) -> int:
+        """How many the working copy keeps. Text is often mostly empty columns, with slope 0."""
+        count = self.X.shape[1]
+        filled = int(np.count_nonzero(self.entries)) if scipy.sparse.issparse(self.X) else count
+        return filled if 2 * filled < count else count
 
 
 class Workspace:
@@ -73,8 +86,9 @@ class Workspace:
             self._offset, self._y_centre = None, self._median(self._y[self._sample])
         self._placed: dict[bytes, tuple[jax.Array, Any]] = {}
 
-    def weights(self, weights: list[np.ndarray]) -> jax.Array:
-        return self.placement.per_row(np.stack(weights) / self.unit, self.dtype)
+    def weights(self, weights: np.ndarray) -> jax.Array:
+        """(folds, rows), from those of one fold or several."""
+        return self.placement.per_row(np.atleast_2d(weights) / self.unit, self.dtype)
 
     def rows(self, weights: jax.Array, outputs: np.ndarray) -> Rows:
         """The rows as some outputs see them."""
@@ -135,15 +149,14 @@ class Workspace:
 
     def _copy_on_device(self, X: jax.Array) -> tuple[jax.Array, np.ndarray]:
         live = self.placement.per_row(self.problem.weights > 0, np.int32)
-        static = self.placement.height, self.dtype, self.problem.layout
-        matrix, centre = _device_copy(X, live, self.problem.fit_intercept, *static)
+        static = dict(height=self.placement.height, dtype=self.dtype, layout=self.problem.layout)
+        matrix, centre = _device_copy(X, live, self.problem.fit_intercept, **static)
         return matrix, np.asarray(centre)
 
     def _copy_sparse(self, X: Any) -> tuple[Sparse, np.ndarray]:
         rows, columns = X.shape
-        counts = np.bincount(X.indices, minlength=columns)
-        # Empty columns have slope 0, and text is often mostly empty columns.
-        if 2 * np.count_nonzero(counts) < columns:
+        counts = self.problem.entries
+        if self.problem.columns < columns:
             self.columns = np.flatnonzero(counts)
             renumber = (np.cumsum(counts > 0) - 1).astype(X.indices.dtype)
             X = scipy.sparse.csr_array(
@@ -170,9 +183,9 @@ class Workspace:
         return jax.device_put(Sparse(by_row, by_column, X.shape), may_alias=True), centre
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+@jit_recent
 def _device_copy(
-    X: jax.Array, live: jax.Array, intercept: bool, height: int, dtype: Any, layout: Layout
+    X: jax.Array, live: jax.Array, intercept: bool, *, height: int, dtype: Any, layout: Layout
 ) -> tuple[jax.Array, jax.Array]:
     def copy(X: jax.Array, live: jax.Array, intercept: jax.Array) -> tuple[jax.Array, jax.Array]:
         return centred_copy(X.astype(dtype), live[: len(X)], intercept, height, layout.axes)

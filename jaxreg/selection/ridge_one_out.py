@@ -22,6 +22,11 @@ _SELF_FITTED = 1e-12
 """A row whose leverage is this near 1 at λ = 0 is taken to fit itself exactly."""
 
 
+def _summed(squares: jax.Array, shares: jax.Array | None) -> jax.Array:
+    """(λ, targets, rows), over the targets if given their `shares`."""
+    return squares if shares is None else (shares[:, None] * squares).sum(1, keepdims=True)
+
+
 def _residual_squares(
     terms: Terms, rotated: jax.Array, projection: jax.Array, y: jax.Array, shares: jax.Array | None
 ) -> jax.Array:
@@ -35,7 +40,7 @@ def _residual_squares(
         return jnp.concatenate(jax.lax.map(squares, blocks), 1)[:, : len(y)]
 
     def add(total: jax.Array, block: tuple) -> tuple[jax.Array, None]:
-        return total + (block[1] * squares(block[0])).sum(1, keepdims=True), None
+        return total + _summed(squares(block[0]), block[1][:, 0]), None
 
     zero = jnp.zeros((len(terms.mix), 1, len(rotated)), y.dtype)
     return jax.lax.scan(add, zero, (blocks, target_blocks(shares[:, None])))[0]
@@ -77,11 +82,6 @@ def leave_one_out_squares(
         def leverage(filters: jax.Array) -> jax.Array:
             return rows.weights * jnp.inner(filters, squared)
 
-        if terms is not None:
-            slack = 1 - leverage(filters.reshape(lams.size, -1)[: len(terms.mix)])
-            squares = _residual_squares(terms, rotated, projection[0, 0], rows.targets, shares)
-            return squares / slack[:, None] ** 2, slack
-
         def take_off(filters: jax.Array, y: jax.Array, slack: Any) -> tuple[jax.Array, jax.Array]:
             return y - predictions(filters, projection, rotated), slack - leverage(filters)
 
@@ -92,13 +92,14 @@ def leave_one_out_squares(
 
         def block(filters: jax.Array) -> tuple[jax.Array, jax.Array]:
             residual, slack = take_off(filters, *base)
-            squares = residual**2
-            if shares is not None:
-                squares = (shares[:, None] * squares).sum(1, keepdims=True)
-            return squares / slack[:, None] ** 2, slack[:, None]
+            return _summed(residual**2, shares), slack
 
-        squares, slack = jax.lax.map(block, filters)
-        return squares.reshape(lams.size, -1, len(rotated)), slack.reshape(lams.size, -1)
+        if terms is None:
+            squares, slack = (jax.lax.collapse(a, 0, 2) for a in jax.lax.map(block, filters))
+        else:
+            slack = 1 - leverage(filters.reshape(lams.size, -1)[: len(terms.mix)])
+            squares = _residual_squares(terms, rotated, projection[0, 0], rows.targets, shares)
+        return squares / slack[:, None] ** 2, slack
 
     subset = in_basis(design, spectrum).in_dense_chunks()
     lanes = min(lams.shape[1] * len(rows.targets), 256)

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.engine.closed_form import drowned
 from jaxreg.engine.filters import ROUNDING, compress
 from jaxreg.engine.plan import even_block
 from jaxreg.engine.spectrum import Spectrum
@@ -21,6 +22,10 @@ _FRAGILE = 1e-7
 def _in_blocks(lams: np.ndarray, targets: int) -> np.ndarray:
     """(blocks, λ), so that a block predicts about 1,024 lanes."""
     return lams[np.stack(list(blocks(len(lams), even_block(len(lams), 1024 // targets))))]
+
+
+def _growth(squares: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    return np.where(drowned(squares, totals).any(1), np.inf, 1)
 
 
 class FoldScorer:
@@ -130,7 +135,7 @@ class FoldScorer:
         if self._summed:
             means = means @ self._shares(outputs)[:, None]
         self._store(positions, outputs, fold, means)
-        return self._growth(squares[:count], totals, design.dtype)
+        return _growth(squares[:count], totals)
 
     def _leave_one_out(
         self,
@@ -166,7 +171,7 @@ class FoldScorer:
         if attempt.limit:
             row_slack = space.placement.gather(row_slack)[self.folds.tested]
             self.fragile = np.union1d(self.fragile, np.flatnonzero(row_slack < _FRAGILE))
-        growth = self._growth(sums[:count], totals, design.dtype)
+        growth = _growth(sums[:count], totals)
         if terms:
             growth *= 1 + ROUNDING / np.sqrt(np.asarray(spectrum.inflation).item())
         return np.ones(count) if attempt.limit else growth / np.maximum(slack[:count], 1e-30)
@@ -188,9 +193,3 @@ class FoldScorer:
             return shares
         variance = variances(self.problem.y[:, outputs].T, self.weights)
         return shares / np.where(variance > 0, variance, np.inf)
-
-    @staticmethod
-    def _growth(squares: np.ndarray, totals: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        """Errors far below y drown in float32's rounding of the margins."""
-        drowned = (dtype == np.float32) & (squares < 1e-4 * totals) | ~np.isfinite(squares)
-        return np.where(drowned.any(1), np.inf, 1)

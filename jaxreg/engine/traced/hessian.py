@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.columns import column_extents
-from jaxreg.engine.lanes import evaluate, lane_sum
+from jaxreg.engine.lanes import centred, evaluate, lane_sum
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, rebuild, unbuilt
 from jaxreg.engine.traced.fits import Objective
@@ -31,24 +31,16 @@ def solve_hessians(
     def advance(state: Any, members: Any) -> tuple[Any, None]:
         x, preconditioner = state
         wave, at = lanes._replace(lam=lanes.lam[members]), u[:, members]
-        every = jnp.ones(lane_sum(family, at).shape[:-1], bool)
-        # A loop that runs at most once: under `vmap`, a `cond` would always rebuild.
-        preconditioner, _ = jax.lax.while_loop(
-            lambda state: state[1],
-            lambda state: (
-                rebuild(design, rows, wave, extent, state[0], at, every, plan),
-                ~state[1],
-            ),
-            (preconditioner, _is_stale(preconditioner, wave.lam, plan)),
-        )
+        stale = _is_stale(preconditioner, wave.lam, plan)
+        wanting = jnp.broadcast_to(stale, lane_sum(family, at).shape[:-1])
+        preconditioner = rebuild(design, rows, wave, extent, preconditioner, at, wanting, plan)
 
         def gradient(u: jax.Array) -> jax.Array:
             return evaluate(design, rows, wave, u, family)[1]
 
         def allowed(a: jax.Array) -> jax.Array:
-            # An empty, unpenalised column stays at 0, and coupled outputs keep summing to 0.
-            a = jnp.where((reach > 0) | (wave.ridge > 0), a, 0)
-            return a - a.mean(-2, keepdims=True) if family.coupled else a
+            # An empty, unpenalised column stays at 0.
+            return centred(family, jnp.where((reach > 0) | (wave.ridge > 0), a, 0))
 
         solved = conjugate_gradients(
             lambda v: allowed(jax.jvp(gradient, (at,), (v,))[1]),

@@ -1,0 +1,30 @@
+"""A process that meets ever new shapes must not keep all their compiled code."""
+
+import gc
+
+import jax.extend
+import numpy as np
+
+from jaxreg.engine import programs
+
+
+def live_programs():
+    gc.collect()
+    return len(jax.extend.backend.get_backend().live_executables())
+
+
+def test_only_the_latest_programs_are_kept(monkeypatch):
+    monkeypatch.setattr(programs, "MOST_PROGRAMS", 3)
+    traced = []
+
+    @programs.jit_recent
+    def total(x, *, power):
+        traced.append(len(x))
+        return (x**power).sum()
+
+    before = live_programs()
+    for size in range(2, 12):
+        assert total(np.full(size, 2, np.float32), power=3) == np.float32(8 * size)
+        total(np.ones(1, np.float32), power=3)
+    assert traced.count(1) == 1
+    assert 1 <= live_programs() - before <= 4
