@@ -73,6 +73,9 @@ def column_variances(design: Design, weights: jax.Array) -> jax.Array:
 
 def column_squares(design: Design, weights: jax.Array) -> jax.Array:
     """Σ w·a² down each column of an unrotated design."""
+    if not design.sparse and weights.size == design.height:
+        # As a sum, the squares are never stored, which a product would need.
+        return design.total((weights[..., None] * design.matrix * design.matrix).sum(-2))
     return design.sum_rows(
         lambda chunk, w: chunk.squared().back(w), weights, weights[..., 0].size + design.width
     )
@@ -81,8 +84,7 @@ def column_squares(design: Design, weights: jax.Array) -> jax.Array:
 def column_extents(design: Design, live: jax.Array) -> jax.Array:
     """The largest magnitude in each column over the live rows."""
     if design.sparse and design.rotation is None:
-        values, rows, columns = design.matrix.entries()
-        return jnp.zeros(design.width, design.dtype).at[columns].max(jnp.abs(values) * live[rows])
+        return design.matrix.extents(live)
 
     def largest(chunk: Design, live: jax.Array) -> jax.Array:
         return jnp.where(live[:, None], jnp.abs(chunk.dense()), 0).max(0)

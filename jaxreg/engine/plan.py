@@ -171,7 +171,9 @@ def _plan(
     step += dense * shape.applying(groups)
     sample = 0 if care > 1 else shape.sample(step / groups)
     exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
-    patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
+    # Several fits that give up on a diagonal start again, which wastes the steps taken.
+    builds = 1.2 if dense or folds * lams * outputs == 1 else 2.5
+    patience = max(round(builds * groups * shape.build(sample) / step), 4 if dense else 50)
     hessian = dense, pooled, exact, sample, patience
     crowded = streams > max(cores // 2, 1)
     return Plan(family, method, folds, width, outputs, *hessian, step, streams, crowded)

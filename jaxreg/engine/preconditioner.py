@@ -10,6 +10,7 @@ from jaxreg.engine.columns import column_squares
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, row_curvature
 from jaxreg.engine.plan import Plan
+from jaxreg.engine.programs import at_most_once
 from jaxreg.engine.sampling import probes_of, row_spread, sampled_gram
 from jaxreg.engine.spectrum import Spectrum, factorise, reciprocal
 
@@ -47,13 +48,8 @@ def rebuild(
     plan: Plan,
 ) -> Preconditioner:
     """Rebuild each group with lanes that are `wanting` (folds, λ, outputs), at the middle one."""
-
-    def once(state: tuple[Preconditioner, jax.Array]) -> tuple[Preconditioner, jax.Array]:
-        new = _rebuilt(design, rows, lanes, extent, state[0], u, state[1], plan)
-        return new, jnp.zeros_like(wanting)
-
-    # A loop that runs at most once: under `vmap`, a `cond` would rebuild for nobody too.
-    return jax.lax.while_loop(lambda state: state[1].any(), once, (old, wanting))[0]
+    new = functools.partial(_rebuilt, design, rows, lanes, extent, u, wanting, plan)
+    return at_most_once(wanting.any(), new, old)
 
 
 def _rebuilt(
@@ -61,10 +57,10 @@ def _rebuilt(
     rows: Rows,
     lanes: Lanes,
     extent: jax.Array,
-    old: Preconditioner,
     u: jax.Array,
     wanting: jax.Array,
     plan: Plan,
+    old: Preconditioner,
 ) -> Preconditioner:
     if plan.pooled:
         wanting = wanting.any(-1, keepdims=True)

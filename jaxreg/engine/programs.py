@@ -1,4 +1,4 @@
-"""Compiled programs, of which a process can hold only so many."""
+"""A `jit` that forgets old programs, and a `cond` that can be skipped under `vmap`."""
 
 import functools
 import threading
@@ -30,3 +30,10 @@ def jit_recent(function: Callable, options: Callable[[], dict[str, Any]] = dict)
         return compiled(*arrays)
 
     return call
+
+
+def at_most_once(wanted: jax.Array, change: Callable[[Any], Any], value: Any) -> Any:
+    """`change(value)` if wanted. As a loop, since under `vmap` a `cond` would always run it."""
+    return jax.lax.while_loop(
+        lambda state: state[0], lambda state: (False, change(state[1])), (wanted, value)
+    )[1]

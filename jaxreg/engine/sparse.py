@@ -6,6 +6,7 @@ four times as fast as JAX's CSR kernel for CPUs.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ _CHUNK = 1 << 19
 """Entries per round of a product, so that the partial sums stay in the cache."""
 _VECTOR = 8
 """With fewer lanes than this, the loop over them is not vectorised."""
+_UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class Segments(NamedTuple):
@@ -32,15 +34,17 @@ class Segments(NamedTuple):
     used: Any = None
     """If given, the segments after this many are all padding, and are skipped."""
 
-    def times(self, vectors: jax.Array, height: int, power: int) -> jax.Array:
-        """(lanes, columns) to (lanes, rows), with the entries raised to a power."""
-        lanes = len(vectors)
+    def times(self, vectors: jax.Array, height: int, power: float) -> jax.Array:
+        """(lanes, columns) to (lanes, rows), with the entries raised to a power.
+
+        As with norms, the power ∞ gives the largest magnitude in place of the sum.
+        """
+        lanes, largest = len(vectors), power == np.inf
         if _VECTOR // 2 < lanes < _VECTOR:
             padded = jnp.pad(vectors, ((0, _VECTOR - lanes), (0, 0)))
             return self.times(padded, height, power)[:lanes]
         # Flat, or XLA would keep the layout of `vectors`, and gather one lane at a time.
         table = jax.lax.optimization_barrier(vectors.T.ravel()).reshape(-1, lanes)
-        unchecked: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
         size, length = self.values.shape
         while self.used is not None and size * length > _CHUNK and size % 2 == 0:
@@ -52,13 +56,15 @@ class Segments(NamedTuple):
                 return jax.lax.dynamic_slice(a, (start, j), (size, 1), allow_negative_indices=False)
 
             terms = [
-                slot(self.values, j) ** power
-                * table.at[slot(self.columns, j)[:, 0]].get(**unchecked)
+                (abs(slot(self.values, j)) if largest else slot(self.values, j) ** power)
+                * table.at[slot(self.columns, j)[:, 0]].get(**_UNCHECKED)
                 for j in range(length)
             ]
-            sums = jax.lax.optimization_barrier(sum(terms[1:], terms[0]))
-            rows = jax.lax.dynamic_slice_in_dim(self.rows, start, size)
-            return total.at[rows].add(sums, indices_are_sorted=True, **unchecked)
+            parts = functools.reduce(jnp.maximum if largest else jnp.add, terms)
+            rows = total.at[jax.lax.dynamic_slice_in_dim(self.rows, start, size)]
+            return (rows.max if largest else rows.add)(
+                jax.lax.optimization_barrier(parts), indices_are_sorted=True, **_UNCHECKED
+            )
 
         total = jnp.zeros((height, lanes), vectors.dtype)
         if size == len(self.rows):
@@ -75,10 +81,11 @@ def _locate(starts: Array, length: int, count: int) -> tuple[Array, Array, Array
     """For CSR row starts: each segment's row, its first entry, and which of its slots are used."""
     xp = starts.__array_namespace__()
     pieces = (starts[1:] - starts[:-1] + length - 1) // length
-    ends, segment = xp.cumsum(pieces), xp.arange(count)
-    rows = xp.minimum(xp.searchsorted(ends, segment, side="right"), len(ends) - 1)
-    first = starts[rows] + length * (segment - (ends - pieces)[rows])
-    return rows, first, xp.arange(length) < (starts[1:][rows] - first)[:, None]
+    padded = {} if xp is np else {"total_repeat_length": count}
+    rows = xp.repeat(xp.arange(len(pieces)), pieces, **padded)
+    first = (starts[:-1] - length * (xp.cumsum(pieces) - pieces))[rows] + length * xp.arange(count)
+    filled = xp.tri(length + 1, length, -1, bool)
+    return rows, first, filled.take(starts[1:][rows] - first, 0, mode="clip")
 
 
 def from_scipy(X: Any, room_for: Callable[[int], int], zeros: Callable) -> Segments:
@@ -121,6 +128,10 @@ class Sparse:
 
     def squared(self) -> "Sparse":
         return dataclasses.replace(self, power=2)
+
+    def extents(self, live: jax.Array) -> jax.Array:
+        """The largest magnitude in each column over the live rows."""
+        return self.by_column.times(live[None].astype(self.dtype), self.shape[1], np.inf)[0]
 
     def entries(self) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The values with their rows and columns, which broadcast together."""

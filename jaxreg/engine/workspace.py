@@ -13,8 +13,8 @@ from jaxreg.engine.columns import CENTRE_ROWS, Penalty, centred_copy, padded_wid
 from jaxreg.engine.design import Design, Layout, Rows
 from jaxreg.engine.placement import Placement, aligned_zeros, bucket
 from jaxreg.engine.programs import jit_recent
-from jaxreg.engine.sparse import Sparse, from_scipy
-from jaxreg.engine.streams import by_rows
+from jaxreg.engine.sparse import Segments, Sparse, from_scipy
+from jaxreg.engine.streams import by_rows, own_cores, side_by_side, streams_for
 from jaxreg.objective.families import Family
 
 
@@ -169,18 +169,30 @@ class Workspace:
         filled = np.flatnonzero(2 * counts > np.count_nonzero(self.problem.weights))
         centre = np.zeros(X.shape[1], self.dtype)
         centre[filled] = self._median(X[self._sample][:, filled].toarray())
-        ones = scipy.sparse.csr_array(np.ones((rows, 1), self.dtype))
-        if centre.any():
-            X = X - ones @ scipy.sparse.csr_array(centre[None])
-        X = scipy.sparse.hstack([ones * self.problem.fit_intercept, X], format="csr")
+        X = _with_intercept(X, self.problem.fit_intercept, centre)
         X.resize(self.placement.height, padded_width(columns))
 
         def room_for(segments: int) -> int:
             # A multiple of the height, so that growing data compiles about as rarely as dense data.
             return self.placement.height * bucket(-(-16 * segments // rows)) // 16
 
-        by_row, by_column = (from_scipy(side, room_for, aligned_zeros) for side in (X, X.tocsc()))
+        def side(form: str) -> Segments:
+            return from_scipy(X.asformat(form), room_for, aligned_zeros)
+
+        streams = streams_for(1 + (X.nnz > 1 << 17), own_cores())
+        by_row, by_column = side_by_side(side, ("csr", "csc"), streams)
         return jax.device_put(Sparse(by_row, by_column, X.shape), may_alias=True), centre
+
+
+def _with_intercept(X: Any, intercept: bool, centre: np.ndarray) -> Any:
+    """[1, X − centre] of a CSR matrix, in one pass."""
+    shape = X.shape[0], X.shape[1] + 1
+    added = scipy.sparse.csr_array(np.insert(-centre, 0, intercept)[None])
+    starts = np.arange(shape[0] + 1) * added.nnz
+    starts = starts.astype(scipy.sparse.get_index_dtype(maxval=starts[-1]))
+    every_row = np.tile(added.data, shape[0]), np.tile(added.indices, shape[0]), starts
+    moved = scipy.sparse.csr_array((X.data, X.indices + 1, X.indptr), shape)
+    return moved + scipy.sparse.csr_array(every_row, shape)
 
 
 @jit_recent

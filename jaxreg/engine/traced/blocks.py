@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes
 from jaxreg.engine.path import Limits, default_tol, limits_for
 from jaxreg.engine.plan import Plan, plan_for
+from jaxreg.engine.programs import at_most_once
 from jaxreg.engine.tasks import blocks
 from jaxreg.engine.traced.arguments import Options, Settings
 from jaxreg.engine.traced.derivatives import attach
@@ -28,7 +30,7 @@ def fit_blocks(
     design, rows, lanes = objective
     count, outputs = lanes.lam.shape
     reduction = reduction_of(stop_gradient(design), stop_gradient(lanes.penalty[0]))
-    plan = _plan(objective.reduced(reduction).design, options, count, outputs)
+    plan, fallback = _plans(objective.reduced(reduction).design, options, count, outputs)
     tol: Any = default_tol(design.dtype)
     if settings.tol is not None:
         tol = jnp.where(good.any(), stop_gradient(settings.tol), tol)
@@ -36,9 +38,10 @@ def fit_blocks(
     limits = Limits(jnp.asarray(tol, design.dtype), jnp.asarray(aim, design.dtype), jnp.int32(most))
 
     def fit(objective: Objective, start: Any, good: jax.Array) -> Fits:
-        fits = fit_path(
-            stop_gradient(objective), reduction, start, options.fit_intercept, limits, plan
+        path = functools.partial(
+            fit_path, stop_gradient(objective), reduction, start, options.fit_intercept
         )
+        fits = path(limits, plan) if fallback is None else _tried(path, limits, plan, fallback)
         converged = good & (fits.status == Status.CONVERGED)
         u, cost = attach(plan, objective, reduction, fits.u, fits.cost, converged, limits.tol)
         return fits._replace(u=u, cost=cost)
@@ -61,9 +64,24 @@ def fit_blocks(
     return Fits(*(a[:, :, :outputs] for a in joined))
 
 
-def _plan(design: Design, options: Options, lams: int, outputs: int) -> Plan:
+def _plans(design: Design, options: Options, lams: int, outputs: int) -> tuple[Plan, Plan | None]:
+    """The plan, and if it has a diagonal that may prove too weak, one with full Hessians."""
     share = dataclasses.replace(design, layout=design.layout._replace(axes=()))
     job = share, options.family, options.method, 1, lams, outputs
-    plan = plan_for(*job)
-    # One Hessian from all rows solves every λ and target of a quadratic loss in a step.
-    return plan_for(*job, care=2) if options.family.quadratic and plan.exact else plan
+    quadratic = options.family.quadratic
+    plan = plan_for(*job, care=int(quadratic and not design.sparse))
+    if quadratic and plan.exact:
+        # One Hessian from all rows solves every λ and target of a quadratic loss in a step.
+        return plan_for(*job, care=2), None
+    full = plan_for(*job, care=1)
+    if plan.dense or not full.dense:
+        return plan, None
+    return plan._replace(outputs=full.outputs), full
+
+
+def _tried(path: Callable[[Limits, Plan], Fits], limits: Limits, plan: Plan, full: Plan) -> Fits:
+    """The fits of `plan`, unless a wave spends more on steps than a few full Hessians cost."""
+    steps = jnp.minimum(limits.max_iter, min(3 * plan.patience, 1000))
+    fits = path(limits._replace(max_iter=steps), plan)
+    weak = (fits.status == Status.MAX_ITER).any() & (steps < limits.max_iter)
+    return at_most_once(weak, lambda _: path(limits, full), fits)
