@@ -19,8 +19,8 @@ from jaxreg.api.own_rows import OwnRows
 from jaxreg.api.progress import Progress, check_progress
 from jaxreg.engine.driver import Engine
 from jaxreg.engine.path import default_tol
+from jaxreg.engine.problem import Problem
 from jaxreg.engine.tasks import Outcome, Scorer, Task
-from jaxreg.engine.workspace import Problem
 from jaxreg.selection.grid import default_grid
 from jaxreg.solvers.solution import Status
 

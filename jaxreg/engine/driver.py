@@ -14,10 +14,11 @@ from jaxreg.engine.design import Design
 from jaxreg.engine.estimates import row_space_pays
 from jaxreg.engine.iterative import solve_iteratively
 from jaxreg.engine.plan import LARGEST_FACTOR
+from jaxreg.engine.problem import Problem
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
-from jaxreg.engine.workspace import Problem, Workspace
+from jaxreg.engine.workspace import Workspace
 from jaxreg.solvers.solution import Status
 
 _LARGEST_SPARSE_FACTOR = 1500

@@ -1,7 +1,5 @@
 """The front door's data on the device: the working copy of X, and the way back to θ."""
 
-import dataclasses
-import functools
 from typing import Any
 
 import jax
@@ -12,45 +10,10 @@ import scipy.sparse
 from jaxreg.engine.columns import CENTRE_ROWS, Penalty, centred_copy, padded_width
 from jaxreg.engine.design import Design, Layout, Rows
 from jaxreg.engine.placement import Placement, aligned_zeros, bucket
+from jaxreg.engine.problem import Problem
 from jaxreg.engine.programs import jit_recent
 from jaxreg.engine.sparse import Segments, Sparse, from_scipy
 from jaxreg.engine.streams import by_rows, own_cores, side_by_side, streams_for
-from jaxreg.objective.families import Family
-
-
-@dataclasses.dataclass(frozen=True)
-class Problem:
-    """Checked data and settings: all that the fits of one call share."""
-
-    family: Family
-    X: Any
-    dtype: np.dtype
-    """Of the results."""
-    y: np.ndarray
-    """(rows,) class indices or (rows, outputs) numbers."""
-    outputs: int
-    offset: np.ndarray | None
-    weights: np.ndarray
-    """Of a fit on all rows."""
-    penalty_factor: np.ndarray
-    standardized: np.ndarray
-    fit_intercept: bool
-    layout: Layout
-    method: str
-    tol: float
-    max_iter: int | None
-
-    @functools.cached_property
-    def entries(self) -> np.ndarray:
-        """How many each column of a sparse X has."""
-        return np.bincount(self.X.indices, minlength=self.X.shape[1])
-
-    @property
-    def columns(self) -> int:
-        """How many the working copy keeps. Text is often mostly empty columns, with slope 0."""
-        count = self.X.shape[1]
-        filled = int(np.count_nonzero(self.entries)) if scipy.sparse.issparse(self.X) else count
-        return filled if 2 * filled < count else count
 
 
 class Workspace:

@@ -34,8 +34,8 @@ def score_sums(
         values = metric.row_values(family, z, rows.y(outputs), multilabel)
         return jnp.where(rows.weights > 0, rows.weights * values, 0).sum(-1)
 
-    def fold(arguments: tuple[jax.Array, jax.Array]) -> jax.Array:
-        index, u = arguments
+    def fold(arguments: tuple[jax.Array, ...]) -> jax.Array:
+        index, used, u = arguments
         tested, lanes = pick(rows, index), u.size // u.shape[-1]
         if design.sparse:
             return value(pick(margins(design, rows, u), index), tested)
@@ -43,7 +43,7 @@ def score_sums(
         over_rows = subset.map_rows if metric.row_values is None else subset.sum_rows
         return over_rows(lambda chunk, rows: value(margins(chunk, rows, u), rows), tested, lanes)
 
-    result, axes = jax.lax.map(fold, (indices, u)), design.layout.axes
+    result, axes = jax.lax.map(fold, (indices, used, u)), design.layout.axes
     if metric.row_values is None and axes:
         return jax.lax.all_gather(result, axes, axis=3, tiled=True)
     return result

@@ -8,9 +8,9 @@ import numpy as np
 from jaxreg.engine.closed_form import drowned
 from jaxreg.engine.filters import ROUNDING, compress
 from jaxreg.engine.plan import even_block
+from jaxreg.engine.problem import Problem
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.tasks import Attempt, blocks
-from jaxreg.engine.workspace import Problem
 from jaxreg.selection import held_out, ridge_folds, ridge_one_out
 from jaxreg.selection.folds import Folds
 from jaxreg.selection.metrics import Metric, indicators, mean_over_outputs, score, variances
@@ -71,6 +71,7 @@ class FoldScorer:
     def score_fits(self, attempt: Attempt, folds: list[int | None], u: np.ndarray) -> None:
         design, space, family = attempt.view.design, attempt.view.space, self.problem.family
         tests = [np.zeros(0, int) if fold is None else self.folds.test(fold) for fold in folds]
+        tested = np.array([fold is not None for fold in folds], np.int32)
         subsets, outputs = space.placement.subsets(tests), np.arange(self.problem.outputs)
         rows = space.rows(space.placement.per_row(self.weights[None], design.dtype), outputs)
         lane_size = design.width + design.height * (design.sparse or not self.metric.row_values)
@@ -80,7 +81,7 @@ class FoldScorer:
             values = held_out.score_sums(
                 design,
                 (rows, subsets.local),
-                subsets.used,
+                subsets.used * tested,
                 space.classes(outputs),
                 u.take(some, 1),
                 family=family,
