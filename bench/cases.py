@@ -27,7 +27,8 @@ class Case:
         (given, y), source = self.source.load(folder)
         X = pd.get_dummies(given).to_numpy(float) if isinstance(given, pd.DataFrame) else given
         lams = np.geomspace(1e3, 0.1, self.lams) if self.lams > 1 else np.ones(1)
-        return Job(np.ascontiguousarray(X), y, self.family, lams, source=source), given
+        X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
+        return Job(X, y, self.family, lams, source=source), given
 
 
 def classes(m: int, n: int, count: int = 2, dtype: Any = np.float64, margin: float = 3) -> Source:
@@ -67,6 +68,7 @@ CALIFORNIA = Source(
     "california/housing.csv",
     partial(table, "median_house_value"),
 )
+TEXT = Source(partial(data.documents, 10_000, 50_000))
 TINY, MIDDLE, SINGLE = classes(100, 5), classes(10_000, 50), np.float32
 
 CASES = {
@@ -78,6 +80,10 @@ CASES = {
     "fit-wide-f32": Case("fit", classes(2000, 50_000, 2, SINGLE), "logistic"),
     "fit-wide-linear-f32": Case("fit", targets(2000, 50_000, SINGLE), "linear"),
     "fit-wide": Case("fit", classes(500, 10_000), "logistic"),
+    "fit-few-rows-f32": Case("fit", classes(1000, 2000, 2, SINGLE), "logistic"),
+    "fit-narrow-linear": Case("fit", targets(1_000_000, 5), "linear"),
+    "fit-sparse": Case("fit", TEXT, "logistic"),
+    "fit-sparse-linear": Case("fit", TEXT, "linear"),
     "fit-square": Case("fit", classes(4000, 1500), "logistic"),
     "fit-square-linear": Case("fit", targets(4000, 1500), "linear"),
     "fit-usps-softmax": Case("fit", USPS, "softmax"),
@@ -108,6 +114,8 @@ CASES = {
         "validate", CALIFORNIA, "linear", 20, {"cv": "pairs", "metric": "r2", "standardize": True}
     ),
     "cv-loo-weights": Case("validate", CALIFORNIA, "linear", 20, {"cv": "loo", "weights": True}),
+    "cv-loo-wide": Case("validate", targets(1000, 5000), "linear", 20, {"cv": "loo"}),
+    "solve-linear-f32": Case("solve", targets(100_000, 100, SINGLE), "linear"),
     "solve-f32": Case("solve", classes(10_000, 50, 2, SINGLE), "logistic", 20),
     "solve-gradient": Case("gradient", MIDDLE, "logistic"),
     "predict-row": Case("predict", MIDDLE, "logistic", 1, {"rows": 1}),

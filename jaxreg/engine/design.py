@@ -189,7 +189,7 @@ class Design:
             return lower_panels(chunk.dense().T * jnp.sqrt(weights))
 
         # A chunk with fewer rows than columns would cost more to add up than to multiply.
-        lanes = max(self.width // 4, 128)
+        lanes = max(self.width // 4, min(self.width, 128))
         square = 4 * self.width * lanes * self.dtype.itemsize
         least = min(square, self.layout.block_bytes // 128)
         chunked = self.in_chunks_of(max(self.layout.chunk_bytes, least))

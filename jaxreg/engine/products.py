@@ -61,8 +61,8 @@ def lower_panels(a: jax.Array) -> list[list[jax.Array]]:
     if size < _PANEL:
         # A small result is not split among cores. A batch of them is, unless fused with its sum.
         runs = math.gcd(a.shape[1], 1 << (a.shape[1] // 512).bit_length())
-        batch = jax.lax.optimization_barrier(a.reshape(size, runs, -1).swapaxes(0, 1))
-        return [[jax.lax.optimization_barrier(batch @ batch.mT).sum(0)]]
+        batch = jax.lax.optimization_barrier(a.T.reshape(runs, -1, size))
+        return [[jax.lax.optimization_barrier(jnp.einsum("bri,brj->bij", batch, batch)).sum(0)]]
     count = max(min(4, size // _PANEL), 2)
     edges = [size * i // count // 8 * 8 for i in range(count)] + [size]
     panels = jax.lax.optimization_barrier([a[i:j] for i, j in itertools.pairwise(edges)])

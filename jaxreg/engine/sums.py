@@ -18,6 +18,8 @@ class TrainingSums:
         self.shared = removed is not None and not view.design.sparse
         if self.shared and removed is not None and len(removed):
             self.removed = view.space.placement.subsets([removed])
+        elif self.shared:
+            view.cache["weights"] = weights
 
     def moments(self) -> tuple[Any, Any, Any]:
         """AᵀWA, the diagonal that sets the size of its rounding errors, and the penalty."""

@@ -68,9 +68,8 @@ def _plans(design: Design, options: Options, lams: int, outputs: int) -> tuple[P
     """The plan, and if it has a diagonal that may prove too weak, one with full Hessians."""
     share = dataclasses.replace(design, layout=design.layout._replace(axes=()))
     job = share, options.family, options.method, 1, lams, outputs
-    quadratic = options.family.quadratic
-    plan = plan_for(*job, care=int(quadratic and not design.sparse))
-    if quadratic and plan.exact:
+    plan = plan_for(*job)
+    if options.family.quadratic and (plan.exact or not design.sparse):
         # One Hessian from all rows solves every λ and target of a quadratic loss in a step.
         return plan_for(*job, care=2), None
     full = plan_for(*job, care=1)
