@@ -12,6 +12,7 @@ from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes
 from jaxreg.engine.plan import layout_for, plan_for
 from jaxreg.engine.preconditioner import rebuild, unbuilt
+from jaxreg.engine.traced import blocks
 from jaxreg.objective.families import LINEAR
 from tests import reference
 from tests.promise import assert_near, assert_promise, problem, response
@@ -51,6 +52,32 @@ def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeyp
     assert_promise(model, X, y)
     assert cares == [0, 1]
     assert np.all(model.iterations > 3)
+
+
+def test_solve_falls_back_on_full_hessians_too(monkeypatch):
+    def diagonal_first(*job, care=0):
+        plan = plan_for(*job, care=care)
+        return plan if care else plan._replace(dense=False, patience=1)
+
+    monkeypatch.setattr(blocks, "plan_for", diagonal_first)
+    X, y = problem("binary", np.float32, rows=131)  # a shape that no other test has compiled
+    lams = jnp.array([0.1, 1.0])
+    fits = jax.vmap(lambda lam: jaxreg.solve(X, y, lam, family="logistic"))(lams)
+    assert fits.converged.all()
+    assert reference.gap(fits.theta[0], X, y, 0.1, "logistic") <= 1e-6
+
+
+def test_solve_converges_on_a_square_linear_problem_with_common_factors():
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(1200, 200)) / np.arange(1, 201) ** 0.5
+    X = factors @ rng.normal(size=(200, 1200)) + 0.2 * rng.normal(size=(1200, 1200))
+    y = X[:, 0] + rng.normal(size=1200)
+    with jax.enable_x64(True):
+        fit = jaxreg.solve(X, y, 0.01, family="linear")
+    centred = X - X.mean(0)
+    assert fit.converged
+    slopes = np.linalg.solve(centred.T @ centred + 0.01 * np.eye(1200), centred.T @ y)
+    assert_near(fit.theta[1:], slopes, 1e-5)
 
 
 def test_a_pooled_hessian_is_rebuilt_at_the_lam_of_its_own_fold():
