@@ -134,8 +134,9 @@ def _solve_block(
     working = np.minimum(
         np.broadcast_to(lams, (len(lams), len(outputs))), np.finfo(design.dtype).max
     )
-    on_trial = not plan.dense and design.width <= LARGEST_FACTOR and plan.patience < limits.max_iter
-    steps = np.int32(plan.patience if on_trial else min(limits.max_iter, 1 << 30))
+    steps = most = np.int32(min(limits.max_iter, 1 << 30))
+    if not plan.dense and design.width <= LARGEST_FACTOR:
+        steps = np.int32(plan.trial_steps(most, resumes=plan.fits * len(lams) == 1))
     limits = Limits(design.dtype.type(limits.tol), design.dtype.type(limits.aim), steps)
 
     block, preconditioner = begin(
@@ -155,7 +156,7 @@ def _solve_block(
             design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
         fits = Descent(*map(np.asarray, fits))
-        if on_trial and (fits.status == Status.MAX_ITER).any():
+        if steps < most and (fits.status == Status.MAX_ITER).any():
             raise _DiagonalTooWeak(fits.u)
         if path is None:
             path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))

@@ -9,7 +9,7 @@ import jax
 from jaxreg.engine.design import Design, Layout
 from jaxreg.engine.estimates import STEP, Shape
 from jaxreg.engine.streams import own_cores, streams_for
-from jaxreg.objective.families import Family
+from jaxreg.objective.families import Array, Family
 
 _STREAMED_BYTES = 1 << 25
 """The largest X that gets streams. While they hold all of XLA's threads, the parts of products that
@@ -56,6 +56,11 @@ class Plan(NamedTuple):
     @property
     def idle_limit(self) -> int:
         return 12 if self.faithful else 60
+
+    def trial_steps(self, max_iter: Array, resumes: bool) -> Array:
+        """How long a wave tries a diagonal. Unless full Hessians resume its work, that is lost."""
+        most = self.patience if resumes else round(2.5 * self.patience)
+        return (max_iter // 2).clip(self.patience, most).clip(max=max_iter)
 
 
 def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] = ()) -> Layout:
@@ -171,9 +176,7 @@ def _plan(
     step += dense * shape.applying(groups)
     sample = 0 if care > 1 else shape.sample(step / groups)
     exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
-    # Several fits that give up on a diagonal start again, which wastes the steps taken.
-    builds = 1.2 if dense or folds * lams * outputs == 1 else 2.5
-    patience = max(round(builds * groups * shape.build(sample) / step), 4 if dense else 50)
+    patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
     hessian = dense, pooled, exact, sample, patience
     crowded = streams > max(cores // 2, 1)
     return Plan(family, method, folds, width, outputs, *hessian, step, streams, crowded)

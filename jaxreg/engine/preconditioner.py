@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxreg.engine.branching import at_most_once
 from jaxreg.engine.columns import column_squares
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, row_curvature
 from jaxreg.engine.plan import Plan
-from jaxreg.engine.programs import at_most_once
 from jaxreg.engine.sampling import probes_of, row_spread, sampled_gram
 from jaxreg.engine.spectrum import Spectrum, factorise, reciprocal
 

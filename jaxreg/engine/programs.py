@@ -1,4 +1,8 @@
-"""A `jit` that forgets old programs, and a `cond` that can be skipped under `vmap`."""
+"""Compiled programs, of which a process can hold only so many.
+
+A wave's program maps about 400 stretches of memory, and Linux by default allows a process 65,530.
+JAX's own cache would keep thousands of programs, and crash there.
+"""
 
 import functools
 import threading
@@ -7,16 +11,14 @@ from typing import Any
 
 import jax
 
-MOST_PROGRAMS = 32
-"""For each function. A large one maps about 400 stretches of memory, and Linux by default ends a
-process that has 65,530. JAX's own cache would keep thousands of programs."""
 
-
-def jit_recent(function: Callable, options: Callable[[], dict[str, Any]] = dict) -> Callable:
-    """`jax.jit(function, **options())`, with static keywords, for the latest shapes alone."""
+def jit_recent(
+    function: Callable, options: Callable[[], dict[str, Any]] = dict, most: int = 32
+) -> Callable:
+    """`jax.jit(function, **options())`, with static keywords, that keeps its latest programs."""
     lock = threading.Lock()  # or two streams would each compile their own
 
-    @functools.lru_cache(maxsize=MOST_PROGRAMS)
+    @functools.lru_cache(maxsize=most)
     def program(static: tuple, _: Hashable) -> Callable:
         # JAX drops a program once the function object that it was made from is gone.
         return jax.jit(functools.partial(function, **dict(static)), **options())
@@ -30,10 +32,3 @@ def jit_recent(function: Callable, options: Callable[[], dict[str, Any]] = dict)
         return compiled(*arrays)
 
     return call
-
-
-def at_most_once(wanted: jax.Array, change: Callable[[Any], Any], value: Any) -> Any:
-    """`change(value)` if wanted. As a loop, since under `vmap` a `cond` would always run it."""
-    return jax.lax.while_loop(
-        lambda state: state[0], lambda state: (False, change(state[1])), (wanted, value)
-    )[1]

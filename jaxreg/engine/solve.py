@@ -146,7 +146,7 @@ def _mesh_of(X: Any) -> tuple[Any, tuple[str, ...]]:
     return (mesh, axes) if axes else (None, ())
 
 
-@jit_recent
+@functools.partial(jit_recent, most=12)  # each, with its derivatives, is as large as several waves
 def _solve(data: Data, settings: Settings, *, options: Options, layout: Layout) -> Solution:
     lams, outputs = settings.lams.shape, arguments.output_axis(data.y, options)
     data, settings = arguments.conform(data, settings, options)

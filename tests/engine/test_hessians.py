@@ -61,10 +61,15 @@ def test_solve_falls_back_on_full_hessians_too(monkeypatch):
 
     monkeypatch.setattr(blocks, "plan_for", diagonal_first)
     X, y = problem("binary", np.float32, rows=131)  # a shape that no other test has compiled
-    lams = jnp.array([0.1, 1.0])
-    fits = jax.vmap(lambda lam: jaxreg.solve(X, y, lam, family="logistic"))(lams)
+
+    def cost(lam):
+        fit = jaxreg.solve(X, y, lam, family="logistic")
+        return fit.cost, fit
+
+    slopes, fits = jax.vmap(jax.grad(cost, has_aux=True))(jnp.array([0.1, 1.0]))
     assert fits.converged.all()
     assert reference.gap(fits.theta[0], X, y, 0.1, "logistic") <= 1e-6
+    assert_near(slopes, (fits.theta[:, 1:] ** 2).sum(1) / (2 * 131), 1e-4)
 
 
 def test_solve_converges_on_a_square_linear_problem_with_common_factors():

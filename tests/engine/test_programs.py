@@ -1,5 +1,6 @@
 """A process that meets ever new shapes must not keep all their compiled code."""
 
+import functools
 import gc
 
 import jax.extend
@@ -13,11 +14,10 @@ def live_programs():
     return len(jax.extend.backend.get_backend().live_executables())
 
 
-def test_only_the_latest_programs_are_kept(monkeypatch):
-    monkeypatch.setattr(programs, "MOST_PROGRAMS", 3)
+def test_only_the_latest_programs_are_kept():
     traced = []
 
-    @programs.jit_recent
+    @functools.partial(programs.jit_recent, most=3)
     def total(x, *, power):
         traced.append(len(x))
         return (x**power).sum()
