@@ -190,7 +190,7 @@ class Design:
 
         # A chunk with fewer rows than columns would cost more to add up than to multiply.
         lanes = max(self.width // 4, min(self.width, 128))
-        square = 4 * self.width * lanes * self.dtype.itemsize
+        square = self.width * lanes * self.dtype.itemsize
         least = min(square, self.layout.block_bytes // 128)
         chunked = self.in_chunks_of(max(self.layout.chunk_bytes, least))
         return mirrored(chunked.sum_rows(part, weights, lanes))
