@@ -136,7 +136,7 @@ def _solve_block(
     )
     steps = most = np.int32(min(limits.max_iter, 1 << 30))
     if not plan.dense and design.width <= LARGEST_FACTOR:
-        steps = np.int32(plan.trial_steps(most, resumes=plan.fits * len(lams) == 1))
+        steps = np.int32(int(plan.trial_steps(most, resumes=plan.fits * len(lams) == 1)))
     limits = Limits(design.dtype.type(limits.tol), design.dtype.type(limits.aim), steps)
 
     block, preconditioner = begin(
