@@ -10,8 +10,7 @@ from jaxreg.engine import programs
 
 
 def live_programs():
-    gc.collect()
-    return len(jax.extend.backend.get_backend().live_executables())
+    return jax.extend.backend.get_backend().live_executables()
 
 
 def test_only_the_latest_programs_are_kept():
@@ -22,9 +21,10 @@ def test_only_the_latest_programs_are_kept():
         traced.append(len(x))
         return (x**power).sum()
 
-    before = live_programs()
+    before = live_programs()  # held, so that no other test's program is freed in the meantime
     for size in range(2, 12):
         assert total(np.full(size, 2, np.float32), power=3) == np.float32(8 * size)
         total(np.ones(1, np.float32), power=3)
     assert traced.count(1) == 1
-    assert 1 <= live_programs() - before <= 4
+    gc.collect()
+    assert 3 <= len(live_programs()) - len(before) <= 4
