@@ -41,14 +41,14 @@ class Engine:
         self.problem = problem
         self._views: dict[tuple[type, bool], View] = {}
         rows, columns = problem.X.shape[0], problem.columns
-        self._sparse, self._columns = scipy.sparse.issparse(problem.X), columns
+        self._sparse = scipy.sparse.issparse(problem.X)
         self._wide = 1.25 * rows < columns and rows <= LARGEST_FACTOR and not problem.layout.axes
 
     @property
     def has_leave_one_out(self) -> bool:
         """Whether ridge's closed form gives the leave-one-out scores."""
         problem = self.problem
-        small = self._wide or self._columns < LARGEST_FACTOR
+        small = self._wide or problem.columns < LARGEST_FACTOR
         plain = problem.method == "auto" and not problem.standardized.any()
         return problem.family.quadratic and small and plain
 
@@ -119,7 +119,7 @@ class Engine:
     def _levels(self, one_out: bool, lanes: int) -> Iterator[Level]:
         """Ways to solve, from the fastest to the most careful."""
         problem = self.problem
-        rows, columns = problem.X.shape[0], self._columns
+        rows, columns = problem.X.shape[0], problem.columns
         # With few enough rows even the careful ways are cheap in the row space. A larger sparse X
         # tries it at most once, and then falls back on its own columns.
         few = rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
@@ -142,7 +142,7 @@ class Engine:
         """For a sparse X that could also be iterated on as it is."""
         X, itemsize = self.problem.X, self.problem.dtype.itemsize
         built = (np.float64, True) in self._views
-        return built or row_space_pays(X.shape[0], self._columns, X.nnz, itemsize, lanes)
+        return built or row_space_pays(X.shape[0], self.problem.columns, X.nnz, itemsize, lanes)
 
     def _careful_levels(self, reduced: bool, one_out: bool) -> Iterator[Level]:
         yield Level(np.float64, reduced, thorough=True, orthogonal=True)

@@ -38,7 +38,7 @@ class Problem:
         """How many each column of a sparse X has."""
         return np.bincount(self.X.indices, minlength=self.X.shape[1])
 
-    @property
+    @functools.cached_property
     def columns(self) -> int:
         """How many the working copy keeps. Text is often mostly empty columns, with slope 0."""
         count = self.X.shape[1]

@@ -112,7 +112,7 @@ def _trust(
     moved = (u - preconditioner.anchor[:, None]) * (not plan.family.quadratic)
     borrowed = per_lane(plan, preconditioner.borrowed)
     # A margin that moves by d changes its row's curvature by at most eᵈ.
-    shift = jnp.abs(moved) * goal.extent
+    shift = _reach(moved, goal, plan)
     overstated = jnp.exp(shift) * jnp.where(borrowed, 10, 1)
     if not plan.dense:
         # A diagonal never vouches for a lane, so there is nothing more to measure.

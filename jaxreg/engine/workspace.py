@@ -149,13 +149,10 @@ class Workspace:
 
 def _with_intercept(X: Any, intercept: bool, centre: np.ndarray) -> Any:
     """[1, X − centre] of a CSR matrix, in one pass."""
-    shape = X.shape[0], X.shape[1] + 1
+    rows, columns = X.shape
     added = scipy.sparse.csr_array(np.insert(-centre, 0, intercept)[None])
-    starts = np.arange(shape[0] + 1) * added.nnz
-    starts = starts.astype(scipy.sparse.get_index_dtype(maxval=starts[-1]))
-    every_row = np.tile(added.data, shape[0]), np.tile(added.indices, shape[0]), starts
-    moved = scipy.sparse.csr_array((X.data, X.indices + 1, X.indptr), shape)
-    return moved + scipy.sparse.csr_array(every_row, shape)
+    moved = scipy.sparse.csr_array((X.data, X.indices + 1, X.indptr), (rows, columns + 1))
+    return moved + added[np.zeros(rows, np.int32)]
 
 
 @jit_recent
