@@ -52,8 +52,8 @@ def _solve_task(
         rows, values = np.flatnonzero(band.any(1)), np.unique(lams[band])
         exact, middle = (False, 0) if attempt.limit else (len(values) > 1, middle)
         at = dtype.type(middle), values[[0, -1]].astype(dtype)
-        spectrum, inflation = ridge.diagonalise(gram, diagonal, penalty, *at, exact=exact)
-        inflation = np.asarray(inflation)
+        spectrum, on_device = ridge.diagonalise(gram, diagonal, penalty, *at, exact=exact)
+        inflation = np.asarray(on_device)
         if not inflation <= most_growth:
             doubt |= band
             if dtype == np.float32:  # float64 always follows

@@ -5,6 +5,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
 
 from jaxreg.engine.columns import Penalty, fold_penalties
 from jaxreg.engine.design import Design, Rows, pick
@@ -12,8 +14,12 @@ from jaxreg.engine.lanes import Lanes, evaluate
 from jaxreg.engine.products import diagonal_of, with_diagonal
 from jaxreg.engine.programs import jit_recent
 from jaxreg.engine.sharding import on_shards
-from jaxreg.engine.spectrum import Spectrum, factorise
+from jaxreg.engine.spectrum import Spectrum, coupling, factorise, rotated
 from jaxreg.objective.families import Family
+
+_LEAST_FOR_SCIPY = 600
+"""JAX 0.12's LAPACK uses one core, and takes two to three times as long as SciPy's. But SciPy's
+threads spin for a while after their work, which costs more than a smaller matrix gains."""
 
 
 @on_shards()
@@ -35,25 +41,51 @@ def moments_without(
     return gram, diagonal_of(whole), fold_penalties(design, weights, penalty)
 
 
-@jit_recent
 def diagonalise(
-    gram: jax.Array,
-    diagonal: jax.Array,
-    penalty: jax.Array,
-    lam: jax.Array,
-    ends: jax.Array,
-    *,
-    exact: bool,
+    gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: Any, ends: Any, *, exact: bool
 ) -> tuple[Spectrum, jax.Array]:
     """The spectrum at `lam`, and how much its rounding errors grow at the `ends` of its band."""
-    with jax.default_matmul_precision("highest"):
-        spectrum = factorise(gram, penalty[0], lam, exact)
+    if not exact or len(gram) < _LEAST_FOR_SCIPY or jax.default_backend() != "cpu":
+        return _on_device(gram, diagonal, penalty, lam, ends, exact=exact)
+    spectrum, coupled = _before_rotation(gram, penalty, lam)
+    matrix = np.asarray(coupled).T
+    _, vectors, failed = scipy.linalg.get_lapack_funcs("syevd", (matrix,))(matrix, lower=True)
+    rotation = vectors.T * np.nan if failed else vectors.T  # as JAX reports it
+    return _after_rotation(spectrum, rotation, diagonal, penalty, ends)
+
+
+@jit_recent
+@jax.default_matmul_precision("highest")
+def _on_device(
+    gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: Any, ends: Any, *, exact: bool
+) -> tuple[Spectrum, jax.Array]:
+    return _with_inflation(factorise(gram, penalty[0], lam, exact), diagonal, penalty, ends)
+
+
+@jit_recent
+@jax.default_matmul_precision("highest")
+def _before_rotation(gram: jax.Array, penalty: jax.Array, lam: Any) -> tuple[Spectrum, jax.Array]:
+    spectrum = factorise(gram, penalty[0], lam, exact=False)
+    return spectrum, coupling(spectrum, penalty[0])
+
+
+@jit_recent
+@jax.default_matmul_precision("highest")
+def _after_rotation(
+    spectrum: Spectrum, rotation: jax.Array, diagonal: jax.Array, penalty: jax.Array, ends: Any
+) -> tuple[Spectrum, jax.Array]:
+    return _with_inflation(rotated(spectrum, penalty[0], rotation), diagonal, penalty, ends)
+
+
+def _with_inflation(
+    spectrum: Spectrum, diagonal: jax.Array, penalty: jax.Array, ends: jax.Array
+) -> tuple[Spectrum, jax.Array]:
     # The rotation's rounding must not give an empty column a slope.
     basis = spectrum.basis * (diagonal > 0)
     spectrum = spectrum._replace(basis=basis, diagonal=diagonal)
     spectrum = jax.tree.map(lambda a: a[None, None], spectrum)
-    variances = jnp.matmul(spectrum.filters(ends[:, None])[0, :, 0], basis**2, precision="highest")
-    inflation = variances * (diagonal + jnp.maximum(ends, lam)[:, None] * penalty)
+    variances = spectrum.filters(ends[:, None])[0, :, 0] @ basis**2
+    inflation = variances * (diagonal + jnp.maximum(ends, spectrum.lam[0, 0])[:, None] * penalty)
     return spectrum, jnp.maximum(inflation.max(), spectrum.inflation[0, 0])
 
 

@@ -74,9 +74,26 @@ def factorise(hessian: jax.Array, penalty: jax.Array, lam: jax.Array, exact: boo
     inflation = (inverse**2).sum(0).max()
     inflation = jnp.where(shift > 2 * jnp.finfo(shift.dtype).eps, jnp.inf, inflation)
     basis = inverse * scale
-    if exact:
-        root = basis * jnp.sqrt(lam * penalty)
-        basis = jax.lax.linalg.eigh(jnp.inner(root, root), symmetrize_input=False)[0].T @ basis
+    spectrum = Spectrum(basis, *_shares(basis, penalty, lam), diagonal, lam, inflation)
+    if not exact:
+        return spectrum
+    vectors, _ = jax.lax.linalg.eigh(coupling(spectrum, penalty), symmetrize_input=False)
+    return rotated(spectrum, penalty, vectors.T)
+
+
+def coupling(spectrum: Spectrum, penalty: jax.Array) -> jax.Array:
+    """λP in the spectrum's basis."""
+    root = spectrum.basis * jnp.sqrt(spectrum.lam * penalty)
+    return jnp.inner(root, root)
+
+
+def rotated(spectrum: Spectrum, penalty: jax.Array, rotation: jax.Array) -> Spectrum:
+    basis = rotation @ spectrum.basis
+    data, share = _shares(basis, penalty, spectrum.lam)
+    return spectrum._replace(basis=basis, data=data, penalty=share)
+
+
+def _shares(basis: jax.Array, penalty: jax.Array, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The diagonals of H and P in a basis that whitens H + λP."""
     share = (basis**2 * penalty).sum(1)
-    data = jnp.maximum(1 - lam * share, jnp.finfo(share.dtype).eps)
-    return Spectrum(basis, data, share, diagonal, lam, inflation)
+    return jnp.maximum(1 - lam * share, jnp.finfo(share.dtype).eps), share
