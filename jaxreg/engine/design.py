@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxreg.engine.estimates import ACCELERATOR, CPU, Rates
 from jaxreg.engine.products import column_products, lower_panels, mirrored, row_products
 from jaxreg.engine.sparse import Sparse
 
@@ -24,6 +25,11 @@ class Layout(NamedTuple):
     mesh: Any = None
     axes: tuple[str, ...] = ()
     """The mesh axes that the rows are split over."""
+    on_cpu: bool = True
+
+    @property
+    def rates(self) -> Rates:
+        return CPU if self.on_cpu else ACCELERATOR
 
     @property
     def devices(self) -> int:

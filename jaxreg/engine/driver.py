@@ -11,7 +11,7 @@ import scipy.sparse
 from jaxreg.engine.closed_form import BAND, solve_closed_form
 from jaxreg.engine.columns import Penalty, column_variances
 from jaxreg.engine.design import Design
-from jaxreg.engine.estimates import row_space_pays
+from jaxreg.engine.estimates import Shape, row_space_pays
 from jaxreg.engine.iterative import solve_iteratively
 from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.problem import Problem
@@ -140,9 +140,10 @@ class Engine:
 
     def _row_space_pays(self, lanes: int) -> bool:
         """For a sparse X that could also be iterated on as it is."""
-        X, itemsize = self.problem.X, self.problem.dtype.itemsize
-        built = (np.float64, True) in self._views
-        return built or row_space_pays(X.shape[0], self.problem.columns, X.nnz, itemsize, lanes)
+        problem = self.problem
+        sizes = problem.X.shape[0], problem.columns, problem.X.nnz
+        shape = Shape(*sizes, True, problem.dtype.itemsize, problem.layout.rates)
+        return (np.float64, True) in self._views or row_space_pays(shape, lanes)
 
     def _careful_levels(self, reduced: bool, one_out: bool) -> Iterator[Level]:
         yield Level(np.float64, reduced, thorough=True, orthogonal=True)

@@ -1,22 +1,38 @@
 """The estimated seconds of the engine's work, from shapes alone.
 
-The rates were measured on two x86 cores. Only their ratios matter, and a wrong guess costs time,
-never accuracy.
+Only the ratios of the rates matter, and a wrong guess costs time, never accuracy.
 """
 
 import dataclasses
 import math
+from typing import NamedTuple
 
-_FLOP = 1 / 1400e9
-"""Seconds per flop of a matrix product, per byte of the dtype."""
-_BYTE = 1 / 50e9
-_MARGIN = 0.3e-9
-"""The loss and its slope at one margin, per byte of the dtype."""
-_SPARSE_ENTRY = 0.025e-9
-_FACTOR = 1.6e-12
-"""Times n³: a Cholesky factor and its inverse, per byte of the dtype."""
-STEP = 40e-6
-"""The fixed cost of a step or a factorisation."""
+
+class Rates(NamedTuple):
+    """Seconds on one kind of device. The first five are per byte of the dtype."""
+
+    flop: float
+    """Of a matrix product."""
+    byte: float
+    margin: float
+    """The loss and its slope at one margin."""
+    sparse_entry: float
+    factor: float
+    """Times n³: a Cholesky factor and its inverse."""
+    pivot: float
+    """Times n: their wait for each column in turn."""
+    rotation: float
+    """Times n²: what eigenvectors cost beyond six such factors."""
+    row: float
+    """What each row adds to a new Hessian, sampled or not."""
+    step: float
+    """The fixed cost of a step or a factorisation."""
+
+
+CPU = Rates(1 / 1400e9, 1 / 50e9, 0.3e-9, 0.025e-9, 1.6e-12, 0, 60e-9, 10e-9, 40e-6)
+"""Measured on two x86 cores."""
+ACCELERATOR = Rates(1 / 160e12, 1 / 2500e9, 2e-12, 0.5e-12, 1e-14, 1e-6, 10e-9, 0.1e-9, 200e-6)
+"""Measured on an NVIDIA H100."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,34 +44,39 @@ class Shape:
     entries: int
     sparse: bool
     itemsize: int
+    rates: Rates
 
     @property
     def reading(self) -> float:
         """A step's cost whatever its lanes."""
         per_entry = self.itemsize + 4 if self.sparse else 2 * self.itemsize
-        return STEP + self.entries * per_entry * _BYTE
+        return self.rates.step + self.entries * per_entry * self.rates.byte
 
     @property
     def lane(self) -> float:
         """What each lane adds to a step."""
-        products = self.entries * (2 * _SPARSE_ENTRY if self.sparse else 4 * _FLOP)
-        return (products + (self.m + 4 * self.n) * _MARGIN) * self.itemsize
+        products = self.entries * (
+            2 * self.rates.sparse_entry if self.sparse else 4 * self.rates.flop
+        )
+        return (products + (self.m + 4 * self.n) * self.rates.margin) * self.itemsize
 
     @property
     def gram_row(self) -> float:
-        return (1.5 * self.n * _FLOP + 4 * _BYTE) * self.n * self.itemsize
+        return (1.5 * self.n * self.rates.flop + 4 * self.rates.byte) * self.n * self.itemsize
 
     @property
     def factor(self) -> float:
-        return 2 * STEP + self.n**3 * self.itemsize * _FACTOR
+        arithmetic = self.n**3 * self.itemsize * self.rates.factor
+        return 2 * self.rates.step + self.n * self.rates.pivot + arithmetic
 
     @property
     def rotation(self) -> float:
-        return 6 * self.factor + self.n**2 * 60e-9
+        return 6 * self.factor + self.n**2 * self.rates.rotation
 
-    def applying(self, groups: int) -> float:
-        """What this many full preconditioners add to a step."""
-        return groups * 2 * self.n**2 * self.itemsize * _BYTE
+    def step(self, lanes: int, groups: int) -> float:
+        """With this many lanes and full preconditioners."""
+        applying = groups * 2 * self.n**2 * self.itemsize * self.rates.byte
+        return self.reading + lanes * self.lane + applying
 
     def sample(self, step: float) -> int:
         """How many rows to draw for a Hessian that serves steps this long; 0 for all."""
@@ -63,7 +84,7 @@ class Shape:
         def wave(rows: int) -> float:
             # A step leaves about n / rows of the gap, and more as the Hessian grows stale.
             steps = 3 * self.itemsize / -math.log(0.01 + (self.n / rows if rows else 0))
-            drawing = 5 * STEP if rows else 0
+            drawing = 5 * self.rates.step if rows else 0
             return steps * step + 2 * (self.build(rows) + drawing)
 
         least = int(max(2.5 * self.n, 1024)) // 128 * 128
@@ -74,17 +95,17 @@ class Shape:
     def build(self, sample: int) -> float:
         """A new full Hessian, factorised."""
         gram = self.n * self.lane if self.sparse else (sample or self.m) * self.gram_row
-        return gram + self.factor + self.m * 10e-9
+        return gram + self.factor + self.m * self.rates.row
 
     @property
     def cheapest_build(self) -> float:
         return self.build(self.sample(step=0))
 
 
-def row_space_pays(rows: int, columns: int, entries: int, itemsize: int, lanes: int) -> bool:
+def row_space_pays(sparse: Shape, lanes: int) -> bool:
     """For a wide sparse matrix. Dense steps run in wider waves, which start farther off."""
-    sparse = Shape(rows, columns, entries, True, itemsize)
-    dense = Shape(rows, rows, rows**2, False, 8)
-    setup = rows * entries * 16 * _SPARSE_ENTRY + dense.factor
+    rows, rates = sparse.m, sparse.rates
+    dense = Shape(rows, rows, rows**2, False, 8, rates)
+    setup = rows * sparse.entries * 16 * rates.sparse_entry + dense.factor
     small = rows <= 3072  # so that a few dense squares stay well under a gigabyte
     return small and setup + 18 * lanes * dense.lane < 10 * lanes * sparse.lane

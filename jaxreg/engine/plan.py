@@ -1,13 +1,13 @@
 """How to solve a job of a given shape: the block sizes, and what kind of preconditioner pays."""
 
+import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
 
-import jax
-
 from jaxreg.engine.design import Design, Layout
-from jaxreg.engine.estimates import STEP, Shape
+from jaxreg.engine.estimates import CPU, Shape
+from jaxreg.engine.sharding import default_device
 from jaxreg.engine.streams import own_cores, streams_for
 from jaxreg.objective.families import Array, Family
 
@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     patience: int
     """Steps after which new full Hessians would have paid for themselves."""
     step_seconds: float
+    """On a CPU, so that the digits that a small job gets do not depend on the device."""
     streams: int
     """Blocks that run side by side."""
     crowded: bool
@@ -65,17 +66,19 @@ class Plan(NamedTuple):
 
 def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] = ()) -> Layout:
     """Size blocks from the device's memory; on a CPU, size chunks of rows for its cache."""
-    memory = jax.local_devices()[0].memory_stats()
-    if memory and "bytes_limit" in memory:
-        block_bytes = block_bytes or memory["bytes_limit"] // 8
-        return Layout(block_bytes, block_bytes // 16, mesh, axes)
+    device = default_device()
+    if device.platform != "cpu":
+        # Some of JAX's allocators keep no account.
+        memory = (device.memory_stats() or {}).get("bytes_limit") or 1 << 33
+        block_bytes = block_bytes or memory // 8
+        return Layout(block_bytes, block_bytes // 16, mesh, axes, on_cpu=False)
     block_bytes = block_bytes or 1 << 28
     return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes)
 
 
 def cores_for(layout: Layout) -> int:
     """How many cores the host may run blocks on."""
-    return own_cores() if jax.default_backend() == "cpu" and not layout.axes else 1
+    return own_cores() if layout.on_cpu and not layout.axes else 1
 
 
 def even_block(count: int, most: int) -> int:
@@ -96,7 +99,7 @@ def plan_for(
     """`care` of 1 asks for full Hessians whatever they cost, and 2 for ones from all rows."""
     devices, itemsize = design.layout.devices, design.dtype.itemsize
     height, entries = design.height // devices, design.matrix.size // devices
-    shape = Shape(height, design.width, entries, design.sparse, itemsize)
+    shape = Shape(height, design.width, entries, design.sparse, itemsize, design.layout.rates)
     room = design.layout.block_bytes // itemsize
     # Rounded, so that grids of similar length share compiled code.
     lams = 1 << (lams.bit_length() - 1)
@@ -155,7 +158,7 @@ def _plan(
     )
     streamed = dense and not shape.sparse and shape.entries * shape.itemsize <= _STREAMED_BYTES
     # Python's threads would only wait on tiny steps.
-    wanted = 1 + int(folds * outputs * shape.lane / STEP) if streamed else 1
+    wanted = 1 + int(folds * outputs * shape.lane / shape.rates.step) if streamed else 1
     smallest = (outputs if family.coupled else 1) * (lane_size + group_size) + 6 * dense * n**2
     separate = 1 if family.coupled or pooled else outputs
     by_fold, by_output = _split(folds, separate, streams_for(min(wanted, room // smallest), cores))
@@ -172,14 +175,15 @@ def _plan(
     width = max(round(min(lanes / (folds * outputs), lams // 4, 16)), 1)
 
     groups = folds * hessians
-    step = shape.reading + folds * width * outputs * shape.lane
-    step += dense * shape.applying(groups)
+    work = folds * width * outputs, dense * groups
+    step = shape.step(*work)
     sample = 0 if care > 1 else shape.sample(step / groups)
     exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
     patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
     hessian = dense, pooled, exact, sample, patience
     crowded = streams > max(cores // 2, 1)
-    return Plan(family, method, folds, width, outputs, *hessian, step, streams, crowded)
+    cpu_step = dataclasses.replace(shape, rates=CPU).step(*work)
+    return Plan(family, method, folds, width, outputs, *hessian, cpu_step, streams, crowded)
 
 
 def _stock_size(shape: Shape, method: str, dense: bool, outputs: int) -> int:

@@ -13,7 +13,7 @@ from jaxreg.engine.design import Design, Rows, pick
 from jaxreg.engine.lanes import Lanes, evaluate
 from jaxreg.engine.products import diagonal_of, with_diagonal
 from jaxreg.engine.programs import jit_recent
-from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.sharding import default_device, on_shards
 from jaxreg.engine.spectrum import Spectrum, coupling, factorise, rotated
 from jaxreg.objective.families import Family
 
@@ -45,7 +45,7 @@ def diagonalise(
     gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: Any, ends: Any, *, exact: bool
 ) -> tuple[Spectrum, jax.Array]:
     """The spectrum at `lam`, and how much its rounding errors grow at the `ends` of its band."""
-    if not exact or len(gram) < _LEAST_FOR_SCIPY or jax.default_backend() != "cpu":
+    if not exact or len(gram) < _LEAST_FOR_SCIPY or default_device().platform != "cpu":
         return _on_device(gram, diagonal, penalty, lam, ends, exact=exact)
     spectrum, coupled = _before_rotation(gram, penalty, lam)
     matrix = np.asarray(coupled).T

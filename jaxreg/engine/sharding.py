@@ -14,6 +14,13 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
 """For compile time. Higher levels run no faster, and that pass makes three kernels of one sum."""
+ACCELERATOR_OPTIONS: dict[str, Any] = {}
+
+
+def default_device() -> Any:
+    """Where new arrays go. `jax.default_device` may name a device or a platform."""
+    chosen = jax.default_device.value
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
 def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
@@ -25,9 +32,9 @@ def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
     """
 
     def options() -> dict[str, Any]:  # not at import, since asking for the backend starts it
-        on_cpu = jax.default_backend() == "cpu"
+        on_cpu = default_device().platform == "cpu"
         return {
-            "compiler_options": CPU_OPTIONS if on_cpu else None,
+            "compiler_options": CPU_OPTIONS if on_cpu else ACCELERATOR_OPTIONS,
             "donate_argnums": (2,) if donate else (),
         }
 

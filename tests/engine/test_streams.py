@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg.engine import iterative, plan, streams
+from jaxreg.engine import design, iterative, plan, streams
 from jaxreg.engine.design import Design
 from jaxreg.objective.families import LOGISTIC
 from tests.promise import FAMILY, assert_near, assert_promise, problem
@@ -21,7 +21,7 @@ LAMS = np.geomspace(100, 0.1, 8)
 def threads(monkeypatch):
     """Four cores and no job too small for them. Gives the threads that solved a wave."""
     monkeypatch.setattr(plan, "own_cores", lambda: 4)
-    monkeypatch.setattr(plan, "STEP", 1e-9)
+    monkeypatch.setattr(design, "CPU", design.CPU._replace(step=1e-9))
     monkeypatch.setattr(plan, "_plan", plan._plan.__wrapped__)
     seen, solve_wave = set(), iterative.solve_wave
 
