@@ -1,14 +1,21 @@
 """Where each row goes: padded so that nearby sizes share compiled code, and dealt to devices."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.engine.design import Layout
 from jaxreg.engine.sharding import rows_last
+from jaxreg.engine.streams import by_rows, own_cores, side_by_side, streams_for
+
+_STRIP_BYTES = 1 << 24
+"""A large X goes to an accelerator in strips of up to this size, whose host memory is reused."""
 
 
 def bucket(count: int, least: int = 8) -> int:
@@ -24,6 +31,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _write_rows(whole: jax.Array, rows: jax.Array, start: int) -> jax.Array:
+    return jax.lax.dynamic_update_slice_in_dim(whole, rows, start, 0)
 
 
 class Subsets(NamedTuple):
@@ -61,6 +73,34 @@ class Placement:
 
     def rows_of(self, device: int) -> slice:
         return slice(device * self.share, (device + 1) * self.share)
+
+    def matrix(
+        self, X: np.ndarray, width: int, dtype: Any, fill: Callable[[np.ndarray, np.ndarray], None]
+    ) -> jax.Array:
+        """Place a matrix whose rows `fill(rows of X, zeros)` writes."""
+        shape = self.height, width
+        strip = self.height
+        while strip * width * np.dtype(dtype).itemsize > _STRIP_BYTES and strip % 2 == 0:
+            strip //= 2
+
+        def make(device: int) -> np.ndarray:
+            part, padded = X[self.rows_of(device)], aligned_zeros(shape, dtype)
+            by_rows(lambda rows: fill(part[rows], padded[rows]), part)
+            return padded
+
+        def send(start: int) -> tuple[jax.Array, int]:
+            part, padded = X[start : start + strip], aligned_zeros((strip, width), dtype)
+            fill(part, padded[: len(part)])
+            return jax.device_put(padded).block_until_ready(), start
+
+        if self.layout.on_cpu or self.layout.axes or strip == self.height:
+            return self.put(shape, 0, make)
+        whole, starts = jnp.zeros(shape, dtype), range(0, self.rows, strip)
+        strips = side_by_side(send, starts, streams_for(len(starts), own_cores()))
+        with contextlib.closing(strips):
+            for rows, start in strips:
+                whole = _write_rows(whole, rows, start)
+        return whole
 
     def per_row(self, values: np.ndarray, dtype: Any, less: Any = 0) -> jax.Array:
         """Place `values - less`, whose last axis is the rows."""

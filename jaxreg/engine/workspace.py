@@ -13,7 +13,7 @@ from jaxreg.engine.placement import Placement, aligned_zeros, bucket
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.programs import jit_recent
 from jaxreg.engine.sparse import Segments, Sparse, from_scipy
-from jaxreg.engine.streams import by_rows, own_cores, side_by_side, streams_for
+from jaxreg.engine.streams import own_cores, side_by_side, streams_for
 
 
 class Workspace:
@@ -96,19 +96,12 @@ class Workspace:
     def _copy_dense(self, X: np.ndarray) -> tuple[jax.Array, np.ndarray]:
         exact = np.promote_types(self.dtype, self.problem.dtype)
         centre = self._median(X[self._sample].astype(exact))
-        shape = self.placement.height, padded_width(X.shape[1])
 
-        def make(device: int) -> np.ndarray:
-            part, padded = X[self.placement.rows_of(device)], aligned_zeros(shape, self.dtype)
+        def fill(rows: np.ndarray, padded: np.ndarray) -> None:
+            np.subtract(rows, centre, out=padded[:, 1 : X.shape[1] + 1], dtype=exact)
+            padded[:, 0] = self.problem.fit_intercept
 
-            def fill(rows: slice) -> None:
-                np.subtract(part[rows], centre, out=padded[rows, 1 : X.shape[1] + 1], dtype=exact)
-                padded[rows, 0] = self.problem.fit_intercept
-
-            by_rows(fill, part)
-            return padded
-
-        return self.placement.put(shape, 0, make), centre
+        return self.placement.matrix(X, padded_width(X.shape[1]), self.dtype, fill), centre
 
     def _copy_on_device(self, X: jax.Array) -> tuple[jax.Array, np.ndarray]:
         live = self.placement.per_row(self.problem.weights > 0, np.int32)

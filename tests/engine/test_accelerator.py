@@ -1,0 +1,54 @@
+"""What the engine does differently on an accelerator, forced on whatever device runs the tests."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxreg
+from jaxreg.api import devices
+from jaxreg.engine import placement, plan
+from jaxreg.engine.design import Design, Layout
+from jaxreg.engine.path import limits_for
+from jaxreg.objective.families import LOGISTIC
+from tests.promise import checked_sweep, problem
+
+ACCELERATOR = Layout(1 << 30, 1 << 26, on_cpu=False)
+
+
+@pytest.fixture
+def strips(monkeypatch):
+    """An accelerator's layout, with no X too small for strips. Gives the rows where they start."""
+    monkeypatch.setattr(devices, "layout_for", lambda _: ACCELERATOR)
+    monkeypatch.setattr(placement, "_STRIP_BYTES", 1 << 10)
+    starts, write = [], placement._write_rows
+
+    def watched(whole, rows, start):
+        starts.append(start)
+        return write(whole, rows, start)
+
+    monkeypatch.setattr(placement, "_write_rows", watched)
+    return starts
+
+
+@pytest.mark.parametrize("kind", ["linear", "one-vs-all"])
+def test_x_sent_in_strips_keeps_the_promise(kind, dtype, strips):
+    X, y = problem(kind, dtype, rows=237)
+    checked_sweep(kind, np.asfortranarray(X) + dtype(100), y)
+    assert len(set(strips)) >= 8
+
+
+def test_a_small_job_aims_at_the_same_digits_on_any_device():
+    def aim(layout):
+        design = Design(jax.ShapeDtypeStruct((256, 8), np.float64), 256, None, layout)
+        return limits_for(plan.plan_for(design, LOGISTIC, "auto", 1, 20, 1), 1e-10, None, 20).aim
+
+    assert aim(ACCELERATOR) == aim(ACCELERATOR._replace(on_cpu=True)) < 1e-10
+
+
+@pytest.mark.parametrize("choose", [lambda: "cpu", lambda: jax.devices("cpu")[0]])
+def test_the_default_device_can_keep_a_call_on_the_cpu(choose):
+    X, y = problem("linear")
+    with jax.default_device(choose()):
+        assert plan.layout_for(None).on_cpu
+        checked_sweep("linear", X, y)
+        assert jaxreg.solve(X, y, 1.0, family="linear").theta.device.platform == "cpu"
