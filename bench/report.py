@@ -6,6 +6,8 @@ import json
 import math
 import os
 import platform
+import shutil
+import subprocess
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
@@ -40,6 +42,9 @@ def setting() -> str:
     installed = {d.name: d.version for d in metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
     machine = f"{os.cpu_count()} cores of {next(names, platform.machine())}"
+    if shutil.which("nvidia-smi"):
+        cards = subprocess.getoutput("nvidia-smi --query-gpu=name --format=csv,noheader")
+        machine = ", ".join([machine, *cards.splitlines()])
     return f"{machine}; Python {platform.python_version()}, {versions}"
 
 

@@ -12,7 +12,7 @@ from bench.job import Contender, Fit, Job
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def lbfgs(job: Job, tol: float = 1e-6) -> Contender:
+def lbfgs(job: Job, tol: float = 1e-6, history_size: int = 100) -> Contender:
     """All classes as one problem, so that they share products, warm-started down the path."""
 
     def run() -> list[np.ndarray]:
@@ -20,7 +20,7 @@ def lbfgs(job: Job, tol: float = 1e-6) -> Contender:
         theta = torch.zeros(Y.shape[1], X.shape[1] + 1, device=DEVICE)
 
         def cost(lam: float) -> torch.Tensor:
-            Z = torch.addmm(theta[:, 0], X, theta[:, 1:].T)
+            Z = torch.addmm(theta[:, 0], X, theta[:, 1:].contiguous().T)
             loss = torch.nn.functional.binary_cross_entropy_with_logits(Z, Y, reduction="none")
             # In float64: a float32 total is too coarse for the line search near the optimum.
             total = loss.sum(dtype=torch.float64) + lam / 2 * theta[:, 1:].square().sum()
@@ -36,6 +36,7 @@ def lbfgs(job: Job, tol: float = 1e-6) -> Contender:
                 max_iter=5000,
                 tolerance_grad=tol,
                 tolerance_change=1e-12,
+                history_size=history_size,
                 line_search_fn="strong_wolfe",
             ).step(partial(cost, lam))
             thetas.append(theta.detach().cpu().numpy().copy())
