@@ -101,10 +101,11 @@ def _refined(
         spectrum,
         projection,
         Lanes(lam, penalty, space.classes(outputs)),
+        design.dtype.type(space.problem.tol),
         family=space.problem.family,
     )
-    u, cost, explained = (np.asarray(a)[0] for a in results)
-    return u, cost.astype(np.float64), drowned(cost, explained)
+    u, cost, explained, unsettled = (np.asarray(a)[0] for a in results)
+    return u, cost.astype(np.float64), unsettled | drowned(cost, explained)
 
 
 def drowned(errors: np.ndarray, totals: np.ndarray) -> np.ndarray:

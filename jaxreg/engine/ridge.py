@@ -20,6 +20,9 @@ from jaxreg.objective.families import Family
 _LEAST_FOR_SCIPY = 600
 """JAX 0.12's LAPACK uses one core, and takes two to three times as long as SciPy's. But SciPy's
 threads spin for a while after their work, which costs more than a smaller matrix gains."""
+_MOST_PASSES = 4
+_ENTRY_ERROR = 4
+"""In eps: what a factorised matrix's entries are typically off by."""
 
 
 @on_shards()
@@ -118,16 +121,49 @@ def coefficients(
     spectrum: Spectrum,
     projection: jax.Array,
     lanes: Lanes,
+    tol: jax.Array,
     *,
     family: Family,
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The solution, refined once against X, with its cost and what the fit took off that of 0."""
+) -> tuple[jax.Array, ...]:
+    """The solution refined against X, its cost, and what the fit took off that of 0.
+
+    Also whether it is unsettled: the last refinement still gained more than `tol` of the cost.
+    """
+
+    def refine(state: tuple) -> tuple:
+        u, _, _, passes = state
+        cost, gradient = evaluate(design, rows, lanes, u, family)
+        correction = spectrum.solve(gradient, lanes.lam)
+        gain = (gradient * correction).sum(-1) / 2
+        cost = jnp.maximum(cost[..., 0] - gain, 0)
+        return u - correction, cost, gain > tol * cost, passes + 1
+
     shrunk = projection * spectrum.filters(lanes.lam)
-    u = spectrum.leave(shrunk)
-    cost, gradient = evaluate(design, rows, lanes, u, family)
-    correction = spectrum.solve(gradient, lanes.lam)
-    gain = (gradient * correction).sum(-1) / 2
-    return u - correction, jnp.maximum(cost[..., 0] - gain, 0), (shrunk * projection).sum(-1) / 2
+    explained = (shrunk * projection).sum(-1) / 2
+    first = spectrum.leave(shrunk), explained, jnp.ones(explained.shape, bool), 0
+    if design.dtype == jnp.float64:  # its factors are so accurate that one pass settles it
+        u, cost, _, _ = refine(first)
+        return u, cost, explained, ~first[2]
+    u, cost, unsettled, _ = jax.lax.while_loop(
+        lambda state: state[2].any() & (state[3] < _MOST_PASSES), refine, first
+    )
+    return u, cost, explained, unsettled
+
+
+@on_shards()
+def rounding(
+    design: Design, weights: jax.Array, spectrum: Spectrum, projection: jax.Array, lams: jax.Array
+) -> jax.Array:
+    """About what rounding adds to the mean squared error of unrefined fits, (λ, targets).
+
+    Each entry of H is off by a few eps of its row's and column's scales. That leaves a gradient in
+    proportion to the size of the scaled slopes, which every column's variance inflation magnifies.
+    """
+    scales = spectrum.basis[0, 0] ** 2 @ spectrum.diagonal[0, 0]
+    filters = spectrum.filters(lams[:, None])[0, :, 0]
+    sizes = jnp.inner(filters**2 * scales, projection[0, 0] ** 2)
+    error = (_ENTRY_ERROR * jnp.finfo(design.dtype).eps) ** 2 / design.total(weights.sum())
+    return error * (filters @ scales)[:, None] * sizes
 
 
 def in_basis(design: Design, spectrum: Spectrum) -> Design:

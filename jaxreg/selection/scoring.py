@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.engine import ridge
 from jaxreg.engine.closed_form import drowned
 from jaxreg.engine.filters import ROUNDING, compress
 from jaxreg.engine.plan import even_block
@@ -17,6 +18,8 @@ from jaxreg.selection.metrics import Metric, indicators, mean_over_outputs, scor
 
 _FRAGILE = 1e-7
 """Below this 1 − h, rounding may decide whether a row is an outlier or fits itself exactly."""
+_MOST_ROUNDING = 1e-4
+"""The share of a squared error that may come from rounding."""
 
 
 def _in_blocks(lams: np.ndarray, targets: int) -> np.ndarray:
@@ -24,8 +27,9 @@ def _in_blocks(lams: np.ndarray, targets: int) -> np.ndarray:
     return lams[np.stack(list(blocks(len(lams), even_block(len(lams), 1024 // targets))))]
 
 
-def _growth(squares: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    return np.where(drowned(squares, totals).any(1), np.inf, 1)
+def _growth(squares: np.ndarray, totals: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+    lost = drowned(squares, totals) | (rounding > _MOST_ROUNDING * squares)
+    return np.where(lost.any(1), np.inf, 1)
 
 
 class FoldScorer:
@@ -119,9 +123,12 @@ class FoldScorer:
         design, space = attempt.view.design, attempt.view.space
         lams = (attempt.lams[rows, 0] / space.unit).astype(design.dtype)
         positions, count = attempt.positions[rows], len(rows)
+        rounding = np.zeros((count, len(outputs)))
+        if design.dtype == np.float32:
+            rounding = np.asarray(ridge.rounding(design, weights, spectrum, projection, lams))
         if self.leaves_one_out:
             return self._leave_one_out(
-                attempt, positions, outputs, weights, spectrum, projection, lams
+                attempt, positions, outputs, weights, spectrum, projection, lams, rounding
             )
         test = self.folds.test(fold)
         subsets = space.placement.subsets([test])
@@ -136,7 +143,7 @@ class FoldScorer:
         if self._summed:
             means = means @ self._shares(outputs)[:, None]
         self._store(positions, outputs, fold, means)
-        return _growth(squares[:count], totals)
+        return _growth(squares[:count], totals, rounding * self.weights[test].sum())
 
     def _leave_one_out(
         self,
@@ -147,6 +154,7 @@ class FoldScorer:
         spectrum: Spectrum,
         projection: jax.Array,
         lams: np.ndarray,
+        rounding: np.ndarray,
     ) -> np.ndarray:
         design, space = attempt.view.design, attempt.view.space
         # Rows that nearly fit themselves magnify the error of compression, and few rows mean many.
@@ -172,7 +180,9 @@ class FoldScorer:
         if attempt.limit:
             row_slack = space.placement.gather(row_slack)[self.folds.tested]
             self.fragile = np.union1d(self.fragile, np.flatnonzero(row_slack < _FRAGILE))
-        growth = _growth(sums[:count], totals)
+        if self._summed:
+            rounding = rounding @ self._shares(outputs)[:, None]
+        growth = _growth(sums[:count], totals, rounding * self.problem.weights.sum() / space.unit)
         if terms:
             growth *= 1 + ROUNDING / np.sqrt(np.asarray(spectrum.inflation).item())
         return np.ones(count) if attempt.limit else growth / np.maximum(slack[:count], 1e-30)

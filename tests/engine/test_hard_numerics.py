@@ -196,3 +196,33 @@ def test_raw_real_data(file, target, family, lam, data_dir, dtype):
     X, y = read_table(data_dir / file, target)
     X, y = X.astype(dtype), y == 2 if target is None else y
     assert_promise(jaxreg.fit(X, y, lam, family=family), X, y)
+
+
+def one_strong_factor():
+    """Like raw embeddings: float32 columns that are nearly one, and a y in what sets them apart."""
+    rng = np.random.default_rng(0)
+    X = 0.0065 * rng.normal(size=(3000, 300)) + 0.5 * rng.normal(size=(3000, 1))
+    slopes = rng.normal(size=300)
+    z = X @ (slopes - slopes.mean())
+    return X.astype(np.float32), (z + 0.03 * z.std() * rng.normal(size=3000)).astype(np.float32)
+
+
+def test_float32_ridge_beside_one_strong_factor():
+    checked_sweep("linear", *one_strong_factor(), np.array([1, 1e-3]))
+
+
+@pytest.mark.parametrize("cv", ["hold-out", "loo"])
+def test_float32_ridge_scores_beside_one_strong_factor(cv):
+    (X, y), lams = one_strong_factor(), [1, 1e-3, 1e-4]
+    tested = np.arange(len(y)) % 3 == 0 if cv == "hold-out" else np.zeros(len(y), bool)
+    with pytest.warns(UserWarning, match="end of the grid"):
+        result = jaxreg.cross_validate(
+            X, y, lams, family="linear", cv=tested if tested.any() else cv
+        )
+    A = np.column_stack([np.ones(len(y)), X])
+    for lam, score in zip(lams, result.fold_scores.mean(0), strict=True):
+        hessian = A[~tested].T @ A[~tested] + lam * np.diag(np.arange(301) > 0)
+        mixing = np.linalg.solve(hessian, A[~tested].T)
+        errors = y - A @ (mixing @ y[~tested])
+        errors = errors[tested] if tested.any() else errors / (1 - (A * mixing.T).sum(1))
+        assert score == pytest.approx(np.mean(errors**2), rel=5e-4)
