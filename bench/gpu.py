@@ -24,7 +24,7 @@ from bench.measure import Record, isolated, timed
 
 PEERS = {
     "lbfgs": Entry("torch.optim.LBFGS", tol=1e-6, history_size=100),
-    "sklearn": Entry("LogisticRegression on tensors", solver="lbfgs", tol=1e-6),
+    "sklearn": Entry("LogisticRegression on tensors", solver="lbfgs", tol=3e-6),
     "vmap": Entry("vmap(optax.lbfgs)", tol=1e-6, steps=1000, chunk=2),
 }
 COLUMNS = ["contender", "warm", "first", "gap", "peak", "ratio"]

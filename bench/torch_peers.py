@@ -46,7 +46,10 @@ def lbfgs(job: Job, tol: float = 1e-6, history_size: int = 100) -> Contender:
 
 
 def logistic(job: Job, **settings: Any) -> Contender:
-    """scikit-learn through the array API, a class at a time, warm-started."""
+    """scikit-learn through the array API, a class at a time, warm-started.
+
+    In float64, since in float32 it stops about 3e-5 above the optimal cost at any tolerance.
+    """
     if os.environ.get("SCIPY_ARRAY_API") != "1":
         raise RuntimeError("set SCIPY_ARRAY_API=1 before SciPy is imported")
     from sklearn import set_config
@@ -55,7 +58,7 @@ def logistic(job: Job, **settings: Any) -> Contender:
     set_config(array_api_dispatch=True)
 
     def run() -> np.ndarray:
-        X, Y = put(job.X), put(job.targets())
+        X, Y = put(job.X).double(), put(job.targets())
         thetas = np.empty((len(job.lams), Y.shape[1], X.shape[1] + 1))
         for k in range(Y.shape[1]):
             model = LogisticRegression(warm_start=True, max_iter=5000, **settings)
