@@ -9,7 +9,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.estimates import ACCELERATOR, CPU, Rates
-from jaxreg.engine.products import column_products, lower_panels, mirrored, row_products
+from jaxreg.engine.products import (
+    RUN,
+    column_products,
+    lower_panels,
+    mirrored,
+    product_in_runs,
+    row_products,
+)
 from jaxreg.engine.sparse import Sparse
 
 _SHORTEST = 256
@@ -95,7 +102,12 @@ class Design:
     def back(self, r: jax.Array) -> jax.Array:
         """The transpose of `times`, over this device's rows."""
         lanes = r.reshape(-1, r.shape[-1])
-        g = self.matrix.back(lanes) if self.sparse else column_products(lanes, self.matrix)
+        if self.sparse:
+            g = self.matrix.back(lanes)
+        elif self.layout.on_cpu:
+            g = column_products(lanes, self.matrix)
+        else:
+            g = product_in_runs(lanes, self.matrix, self.layout.chunk_bytes)
         if self.rotation is not None:
             g = g @ self.rotation
         return g.reshape(*r.shape[:-1], -1)
@@ -192,8 +204,13 @@ class Design:
             return self.columns_of(lambda v: self.back(self.times(v) * weights), self.width)
 
         def part(chunk: Design, weights: jax.Array) -> list[list[jax.Array]]:
-            return lower_panels(chunk.dense().T * jnp.sqrt(weights))
+            root = chunk.dense().T * jnp.sqrt(weights)
+            if self.layout.on_cpu:
+                return lower_panels(root)
+            return [[product_in_runs(root, root.T, self.layout.chunk_bytes)]]
 
+        if not self.layout.on_cpu:
+            return mirrored(self.sum_rows(part, weights, max(self.width, self.width**2 // RUN)))
         # A chunk with fewer rows than columns would cost more to add up than to multiply.
         lanes = max(self.width // 4, min(self.width, 128))
         square = self.width * lanes * self.dtype.itemsize

@@ -1,4 +1,4 @@
-"""Products and sums, arranged so that XLA runs them quickly and accurately on a CPU."""
+"""Products and sums, arranged so that XLA runs them quickly and accurately."""
 
 import itertools
 import math
@@ -10,6 +10,8 @@ _PANEL = 192
 """Columns per panel of a symmetric product. Narrower panels lose more speed than they skip work."""
 _LONG_ROW = 256
 """With shorter rows, one core multiplies a vector about as fast as two can."""
+RUN = 512
+"""How many float32 terms can be added in turn before their rounding shows."""
 
 
 def row_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
@@ -30,6 +32,19 @@ def column_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
     return (_paired(lanes) @ matrix)[..., : lanes.shape[-2], :]
 
 
+def product_in_runs(left: jax.Array, right: jax.Array, most_bytes: int) -> jax.Array:
+    """left·right, as a sum of products over short runs of the shared axis.
+
+    A GPU gives each entry of a result to one thread. Over many rows that leaves most of the card
+    idle, and drifts by 1e-4 in float32.
+    """
+    rows, size = len(right), len(left) * right.shape[1] * right.dtype.itemsize
+    runs = math.gcd(rows, 1 << (min(rows // RUN, most_bytes // size) // 2).bit_length())
+    parts = left.reshape(len(left), runs, -1), right.reshape(runs, -1, right.shape[1])
+    # The barrier keeps XLA from joining the runs again.
+    return jax.lax.optimization_barrier(jnp.einsum("lbr,brn->bln", *parts)).sum(0)
+
+
 def _paired(lanes: jax.Array) -> jax.Array:
     """A single lane twice, since XLA multiplies a vector on one core."""
     if lanes.shape[-2] > 1:
@@ -41,7 +56,7 @@ def sum_in_runs(a: jax.Array) -> jax.Array:
     """Σ over the last axis, kept. One long float32 sum of like terms would drift by 1e-5."""
     if a.shape[-1] <= 1024 or a.dtype == jnp.float64:
         return a.sum(-1, keepdims=True)
-    runs = a.reshape(*a.shape[:-1], -1, math.gcd(a.shape[-1], 512)).sum(-1)
+    runs = a.reshape(*a.shape[:-1], -1, math.gcd(a.shape[-1], RUN)).sum(-1)
     return jax.lax.optimization_barrier(runs).sum(-1, keepdims=True)
 
 

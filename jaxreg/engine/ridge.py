@@ -1,6 +1,7 @@
 """Quadratic families in closed form: one factorisation for every target and λ of a fold."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from jaxreg.engine.design import Design, Rows, pick
 from jaxreg.engine.lanes import Lanes, evaluate
 from jaxreg.engine.products import diagonal_of, with_diagonal
 from jaxreg.engine.programs import jit_recent
-from jaxreg.engine.sharding import default_device, on_shards
+from jaxreg.engine.sharding import default_device, front_door_options, on_shards
 from jaxreg.engine.spectrum import Spectrum, coupling, factorise, rotated
 from jaxreg.objective.families import Family
 
@@ -57,7 +58,7 @@ def diagonalise(
     return _after_rotation(spectrum, rotation, diagonal, penalty, ends)
 
 
-@jit_recent
+@functools.partial(jit_recent, options=front_door_options)
 @jax.default_matmul_precision("highest")
 def _on_device(
     gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: Any, ends: Any, *, exact: bool

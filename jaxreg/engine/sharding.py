@@ -14,13 +14,20 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
 """For compile time. Higher levels run no faster, and that pass makes three kernels of one sum."""
-ACCELERATOR_OPTIONS: dict[str, Any] = {}
+GPU_OPTIONS: dict[str, Any] = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
+"""Also for compile time: trying out kernels for each product takes ten times as long as the rest."""
 
 
 def default_device() -> Any:
     """Where new arrays go. `jax.default_device` may name a device or a platform."""
     chosen = jax.default_device.value
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def front_door_options() -> dict[str, Any]:
+    """For `jit`. Not a constant, since asking for the backend starts it."""
+    options = {"cpu": CPU_OPTIONS, "gpu": GPU_OPTIONS}.get(default_device().platform)
+    return {"compiler_options": options}
 
 
 def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
@@ -31,12 +38,8 @@ def on_shards(donate: bool = False) -> Callable[[Callable], Callable]:
     only the outermost one takes compiler options.
     """
 
-    def options() -> dict[str, Any]:  # not at import, since asking for the backend starts it
-        on_cpu = default_device().platform == "cpu"
-        return {
-            "compiler_options": CPU_OPTIONS if on_cpu else ACCELERATOR_OPTIONS,
-            "donate_argnums": (2,) if donate else (),
-        }
+    def options() -> dict[str, Any]:
+        return {**front_door_options(), "donate_argnums": (2,) if donate else ()}
 
     def decorate(step: Callable) -> Callable:
         def run(design: Design, per_row: Any, *shared: Any, **static: Any) -> Any:
