@@ -90,10 +90,14 @@ def descend(
     )
     last = jax.lax.while_loop(lambda s: (s.watch.status == RUNNING).any(), advance, first)
 
-    # A converged lane's next step is taken without another pass. A long one could undo the fit.
-    step = jnp.where((last.watch.status == 0) & is_short(last.step, goal, plan), last.step, 0)
-    cost = jnp.maximum(last.cost + dot(last.g, step) / 2, 0)
-    watch = last.watch
+    # A converged lane's next step is taken without another pass. A long one could undo the fit,
+    # and so could one that promises more than earlier ones: its curvature is rounding noise.
+    watch, gain = last.watch, -dot(last.g, last.step) / 2
+    safe = (
+        (watch.status == 0) & is_short(last.step, goal, plan) & (gain <= 4 * watch.best_decrement)
+    )
+    step = jnp.where(safe, last.step, 0)
+    cost = jnp.maximum(last.cost - jnp.where(safe, gain, 0), 0)
     result = Descent(last.u + step, cost, watch.status, watch.iterations, watch.inflation)
     return result, last.preconditioner
 

@@ -166,7 +166,7 @@ def judge(
     rate = decrement * reciprocal(old.best_decrement)
     short = is_short(heading.step, goal, plan)
     rate = jnp.where(
-        plan.faithful & short & (rate > 0), jnp.maximum(5 * rate, missed).clip(0.05, 1), 1
+        plan.faithful & short & (rate > 0), jnp.maximum(10 * rate, missed).clip(0.05, 1), 1
     )
     # A Hessian per class leaves out how coupled classes pull against each other.
     estimate = _SAFETY * decrement * (1.5 if family.coupled else rate)

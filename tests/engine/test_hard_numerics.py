@@ -155,6 +155,16 @@ def test_one_positive_in_ten_thousand(dtype):
     checked_sweep("binary", X, y, POSITIVE_LAMS)
 
 
+def test_many_classes_of_one_row():
+    """Their Hessians go stale sooner than the coefficients show."""
+    X, _ = problem("binary", np.float32, rows=10_000)
+    y = np.zeros(len(X), int)
+    y[np.random.default_rng(1).choice(len(X), 200, replace=False)] = np.arange(1, 201)
+    path = jaxreg.sweep(X, y, np.geomspace(1e-2, 1e-6, 12), family="logistic")
+    for label in range(170, 190):
+        assert reference.gap(path.theta[0, label], X, y == label, 1e-2, "logistic") <= 1e-6
+
+
 def test_rare_indicators_in_tall_data(dtype):
     """A Hessian from a sample of the rows is likely to miss these columns."""
     rng = np.random.default_rng(0)
