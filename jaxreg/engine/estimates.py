@@ -32,7 +32,7 @@ class Rates(NamedTuple):
 CPU = Rates(1 / 1400e9, 1 / 50e9, 0.3e-9, 0.025e-9, 1.6e-12, 0, 60e-9, 10e-9, 40e-6)
 """Measured on two x86 cores."""
 ACCELERATOR = Rates(1 / 160e12, 1 / 2500e9, 2e-12, 0.5e-12, 1e-14, 1e-6, 10e-9, 0.1e-9, 200e-6)
-"""Measured on an NVIDIA H100."""
+"""For an NVIDIA H100. Products, factors and rotations were timed; the rest are estimates."""
 
 
 @dataclasses.dataclass(frozen=True)

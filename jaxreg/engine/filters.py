@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxreg.engine.estimates import CPU, Rates
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.objective.families import Array
 
@@ -19,7 +20,7 @@ ROUNDING = 16
 _GROUP = 128
 """Directions in a group. Products over fewer lose more speed than their lower rank saves."""
 _SVD = 1000
-"""Times width·λ²: what finding the shapes costs, in multiplications of a matrix product."""
+"""Times width·λ²: what finding the shapes costs, in multiplications of a CPU's product."""
 _MOST_SPREAD = 200
 """How much larger than a filter the terms that add up to it may be. Rounding grows by as much."""
 
@@ -35,7 +36,7 @@ class Terms(NamedTuple):
     """(λ, slots, rank)."""
 
 
-def compress(spectrum: Spectrum, lams: np.ndarray, predictions: int) -> Terms | None:
+def compress(spectrum: Spectrum, lams: np.ndarray, predictions: int, rates: Rates) -> Terms | None:
     """None if it would not pay for this many predictions per λ, or cannot match the filters."""
     width, dtype = spectrum.data.shape[-1], spectrum.data.dtype
     tol = ROUNDING * float(np.finfo(dtype).eps)
@@ -47,7 +48,7 @@ def compress(spectrum: Spectrum, lams: np.ndarray, predictions: int) -> Terms | 
 
     def pays(slots: int) -> bool:
         saving = len(lams) * width - 1.3 * slots * rank * (size + len(lams))
-        return saving * predictions >= _SVD * width * len(lams) ** 2
+        return saving * predictions * rates.flop >= _SVD * width * len(lams) ** 2 * CPU.flop
 
     choices = list(filter(pays, (each * groups + 6 for each in (1, 2, 3))))
     if not choices:

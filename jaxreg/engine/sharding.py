@@ -15,7 +15,7 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 """For compile time. Higher levels run no faster, and that pass makes three kernels of one sum."""
 GPU_OPTIONS: dict[str, Any] = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
-"""Also for compile time: trying out kernels for each product takes ten times as long as the rest."""
+"""Also for compile time, most of which would go to trying out kernels for each product."""
 
 
 def default_device() -> Any:

@@ -134,7 +134,7 @@ class FoldScorer:
         subsets = space.placement.subsets([test])
         tested = space.rows(space.placement.per_row(self.weights[None], design.dtype), outputs)
         fit = design, (tested, subsets.local), subsets.used, spectrum, projection
-        if terms := compress(spectrum, lams, len(outputs) * int(subsets.used)):
+        if terms := compress(spectrum, lams, len(outputs) * int(subsets.used), design.layout.rates):
             sums = ridge_folds.compressed_squares(*fit, terms)
         else:
             sums = ridge_folds.ridge_squares(*fit, _in_blocks(lams, len(outputs)))
@@ -159,7 +159,8 @@ class FoldScorer:
         design, space = attempt.view.design, attempt.view.space
         # Rows that nearly fit themselves magnify the error of compression, and few rows mean many.
         tall = space.placement.rows >= 4 * design.width and not attempt.limit
-        terms = compress(spectrum, lams, len(outputs) * space.placement.share) if tall else None
+        predictions = len(outputs) * space.placement.share
+        terms = compress(spectrum, lams, predictions, design.layout.rates) if tall else None
         squares, row_slack, slack, sums, totals = jax.device_get(
             ridge_one_out.leave_one_out_squares(
                 design,

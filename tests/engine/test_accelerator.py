@@ -9,6 +9,8 @@ from jaxreg.api import devices
 from jaxreg.engine import placement, plan
 from jaxreg.engine.design import Design, Layout
 from jaxreg.engine.path import limits_for
+from jaxreg.engine.products import product_in_runs
+from jaxreg.engine.sharding import GPU_OPTIONS
 from jaxreg.objective.families import LOGISTIC
 from tests.promise import checked_sweep, problem
 
@@ -52,3 +54,17 @@ def test_the_default_device_can_keep_a_call_on_the_cpu(choose):
         assert plan.layout_for(None).on_cpu
         checked_sweep("linear", X, y)
         assert jaxreg.solve(X, y, 1.0, family="linear").theta.device.platform == "cpu"
+
+
+@pytest.mark.parametrize(("rows", "room"), [(8, 1 << 20), (3 << 16, 1 << 20), (1 << 12, 1)])
+def test_a_product_in_runs_is_the_product(rows, room):
+    rng = np.random.default_rng(0)
+    left, right = rng.random((3, rows), np.float32), rng.random((rows, 5), np.float32)
+    with jax.default_matmul_precision("highest"):
+        found = product_in_runs(left, right, room)
+    np.testing.assert_allclose(found, left.astype(float) @ right, rtol=3e-6)
+
+
+def test_this_xla_knows_the_gpu_options():
+    """An unknown name is an error on any backend."""
+    assert jax.jit(lambda x: x + 1, compiler_options=GPU_OPTIONS)(1) == 2

@@ -79,7 +79,7 @@ def test_a_wide_spectrum_takes_more_slots(dtype):
     data, penalty = (a.astype(dtype) for a in (values / (values + 300), 1 / (values + 300)))
     spectrum = Spectrum(None, data[None, None], penalty[None, None], None, None, None)
     lams = np.geomspace(1e5, 0.01, 100)
-    terms = filters.compress(spectrum, lams, 10**9)
+    terms = filters.compress(spectrum, lams, 10**9, filters.CPU)
     assert len(terms.shapes) > 8 + 6
     found = np.zeros((len(lams), 1024))
     for directions, shapes, mix in zip(*terms[:2], terms.mix.swapaxes(0, 1), strict=True):

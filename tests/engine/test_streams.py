@@ -30,7 +30,8 @@ def threads(monkeypatch):
         return solve_wave(*arguments, **options)
 
     monkeypatch.setattr(iterative, "solve_wave", watched)
-    return seen
+    with jax.default_device("cpu"):
+        yield seen
 
 
 @pytest.mark.parametrize("kind", ["binary", "one-vs-all", "softmax"])
@@ -113,7 +114,7 @@ def test_a_large_matrix_is_checked_and_copied_whole(monkeypatch):
 @pytest.mark.parametrize(("rows", "expected"), [(1 << 15, 2), (1 << 16, 1)])
 def test_a_large_matrix_gets_no_streams(rows, expected):
     """With them, XLA's queued products would pin many times its memory."""
-    design = Design(
-        jax.ShapeDtypeStruct((rows, 168), np.float32), rows, None, plan.layout_for(None)
-    )
+    with jax.default_device("cpu"):
+        layout = plan.layout_for(None)
+    design = Design(jax.ShapeDtypeStruct((rows, 168), np.float32), rows, None, layout)
     assert plan.plan_for(design, LOGISTIC, "auto", 1, 20, 4, cores=2).streams == expected

@@ -9,7 +9,7 @@ from scipy import sparse, special
 from sklearn.datasets import load_svmlight_file
 
 import jaxreg
-from jaxreg.engine.estimates import row_space_pays
+from jaxreg.engine.estimates import CPU, Shape, row_space_pays
 from tests import reference
 from tests.promise import (
     COLUMNS,
@@ -191,7 +191,7 @@ def test_a_long_sweep_of_short_text_with_repeated_and_empty_rows():
     """Enough λ to repay the row space, which the repeated rows close to the smallest of them."""
     X, y = words("binary", 300, 60_000)
     X = sparse.diags_array(np.r_[0, np.ones(299)]) @ X[np.arange(300) % 290]
-    assert row_space_pays(300, len(np.unique(X.indices)), X.nnz, 8, 64)
+    assert row_space_pays(Shape(300, len(np.unique(X.indices)), X.nnz, True, 8, CPU), 64)
     path = jaxreg.sweep(X, y, np.geomspace(100, 1e-6, 64), family="logistic")
     assert path.converged.all()
     for theta, lam in zip(path.theta[::9], path.lam[::9], strict=True):
