@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg.engine.estimates import ACCELERATOR, CPU, Rates
+from jaxreg.engine.estimates import ACCELERATOR, CPU, Rates, Shape
 from jaxreg.engine.products import (
     RUN,
     column_products,
@@ -90,6 +90,11 @@ class Design:
     @property
     def dtype(self) -> jnp.dtype:
         return self.matrix.dtype
+
+    def share(self, devices: int = 1) -> Shape:
+        """For estimates. Within a compiled step, a design is one device's share already."""
+        sizes = self.height // devices, self.width, self.matrix.size // devices
+        return Shape(*sizes, self.sparse, self.dtype.itemsize, self.layout.rates)
 
     def times(self, u: jax.Array) -> jax.Array:
         """Margins: (..., width) to (..., rows), all lanes in one matrix product."""

@@ -64,6 +64,10 @@ class Shape:
     def gram_row(self) -> float:
         return (1.5 * self.n * self.rates.flop + 4 * self.rates.byte) * self.n * self.itemsize
 
+    def dense_rows_pay(self, rows: int) -> bool:
+        """Whether AᵀA of this many dense rows costs less than that of the whole sparse matrix."""
+        return rows * self.gram_row < self.n * self.lane
+
     @property
     def factor(self) -> float:
         arithmetic = self.n**3 * self.itemsize * self.rates.factor

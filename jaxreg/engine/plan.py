@@ -97,10 +97,8 @@ def plan_for(
     cores: int = 1,
 ) -> Plan:
     """`care` of 1 asks for full Hessians whatever they cost, and 2 for ones from all rows."""
-    devices, itemsize = design.layout.devices, design.dtype.itemsize
-    height, entries = design.height // devices, design.matrix.size // devices
-    shape = Shape(height, design.width, entries, design.sparse, itemsize, design.layout.rates)
-    room = design.layout.block_bytes // itemsize
+    shape = design.share(design.layout.devices)
+    room = design.layout.block_bytes // shape.itemsize
     # Rounded, so that grids of similar length share compiled code.
     lams = 1 << (lams.bit_length() - 1)
     return _plan(shape, room, cores, family, method, folds, lams, outputs, care)

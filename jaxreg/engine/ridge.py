@@ -29,7 +29,8 @@ _ENTRY_ERROR = 4
 @on_shards()
 def moments(design: Design, weights: jax.Array, penalty: Penalty) -> tuple[jax.Array, ...]:
     """AᵀWA, its diagonal and the penalty, for weights (1, rows)."""
-    gram = design.gram(weights[0])
+    dense = design.share().dense_rows_pay(design.height)
+    gram = (design.in_dense_chunks() if dense else design).gram(weights[0])
     return gram, diagonal_of(gram), fold_penalties(design, weights, penalty)
 
 

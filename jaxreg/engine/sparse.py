@@ -138,12 +138,19 @@ class Sparse:
         return self.by_row.values, self.by_row.rows[:, None], self.by_row.columns
 
     def rows(self, index: jax.Array) -> jax.Array:
-        """Some distinct rows, dense."""
-        slots = jnp.arange(index.size, dtype=index.dtype)
-        slot = jnp.full(self.shape[0], index.size, index.dtype).at[index].set(slots, mode="drop")
-        values, rows, columns = self.entries()
+        """Some rows, dense. Each round adds one more segment of every row."""
+        values, columns, rows, used = self.by_row
+        starts, stops = jnp.searchsorted(rows, jnp.stack([index, index + 1]))
+        stops = stops if used is None else jnp.minimum(stops, used)
+        slots = jnp.arange(index.size, dtype=index.dtype)[:, None]
+
+        def add(done: jax.Array, dense: jax.Array) -> jax.Array:
+            found, at = (a.take(starts + done, 0, mode="clip") for a in (values, columns))
+            found = jnp.where((starts + done < stops)[:, None], found, 0)
+            return dense.at[slots, at].add(found, **_UNCHECKED)
+
         empty = jnp.zeros((index.size, self.shape[1]), self.dtype)
-        return empty.at[slot[rows], columns].add(values, mode="drop")
+        return jax.lax.fori_loop(jnp.int32(0), (stops - starts).max(), add, empty)
 
 
 def from_entries(

@@ -15,7 +15,9 @@ class TrainingSums:
     def __init__(self, view: View, weights: jax.Array, removed: np.ndarray | None) -> None:
         """`removed` are the rows that `weights` leave out, if that is all that they change."""
         self.view, self.weights, self.removed = view, weights, None
-        self.shared = removed is not None and not view.design.sparse
+        self.shared = removed is not None and (
+            not view.design.sparse or view.design.share().dense_rows_pay(len(removed))
+        )
         if self.shared and removed is not None and len(removed):
             self.removed = view.space.placement.subsets([removed])
         elif self.shared:
