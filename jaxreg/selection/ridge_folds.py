@@ -45,11 +45,11 @@ def weighted_squares(errors: jax.Array, rows: Rows) -> jax.Array:
 def _test_squares(
     design: Design, per_row: tuple, used: jax.Array, errors: Callable, lanes: int
 ) -> tuple[jax.Array, jax.Array]:
-    """Σ errors(rotated rows, their targets) over the rows `index`, and Σ w·y²."""
+    """Σ errors(a chunk, its targets) over the rows `index`, and Σ w·y²."""
     rows, (index,) = per_row
 
     def part(chunk: Design, rows: Rows) -> tuple[jax.Array, jax.Array]:
-        sums = errors(chunk.dense(), rows)
+        sums = errors(chunk, rows)
         return sums[:, : len(rows.targets)], weighted_squares(rows.targets, rows)
 
     return design.take(index, used).sum_rows(part, pick(rows, index), lanes)
@@ -64,10 +64,16 @@ def ridge_squares(
     projection: jax.Array,
     lams: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    """Σ w·(z − y)² over the rows `index`, (λ, targets), and Σ w·y². No slopes are formed."""
+    """Σ w·(z − y)² over the rows `index`, (λ, targets), and Σ w·y²."""
     filters = lam_blocks(spectrum, lams)
 
-    def errors(rotated: jax.Array, rows: Rows) -> jax.Array:
+    def errors(chunk: Design, rows: Rows) -> jax.Array:
+        # Rotate the coefficients or the rows, whichever are fewer.
+        if lams.size * len(rows.targets) < chunk.height:
+            margins = chunk.times(filters.reshape(lams.size, 1, -1) * projection[0, 0])
+            return weighted_squares(margins - rows.targets, rows)
+        rotated = chunk.dense()
+
         def block(filters: jax.Array) -> jax.Array:
             return weighted_squares(predictions(filters, projection, rotated) - rows.targets, rows)
 
@@ -89,8 +95,8 @@ def compressed_squares(
     """`ridge_squares` from compressed filters, a few targets at a time."""
     projections = target_blocks(projection[0, 0])
 
-    def errors(rotated: jax.Array, rows: Rows) -> jax.Array:
-        predict = predictor(terms, rotated)
+    def errors(chunk: Design, rows: Rows) -> jax.Array:
+        predict = predictor(terms, chunk.dense())
         sums = jax.lax.map(
             lambda block: weighted_squares(predict(block[0]) - block[1], rows),
             (projections, target_blocks(rows.targets)),

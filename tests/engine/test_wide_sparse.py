@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse, special
 from sklearn.datasets import load_svmlight_file
+from sklearn.linear_model import Ridge
 
 import jaxreg
 from jaxreg.engine.estimates import CPU, Shape, row_space_pays
@@ -197,6 +198,25 @@ def test_a_long_sweep_of_short_text_with_repeated_and_empty_rows():
     for theta, lam in zip(path.theta[::9], path.lam[::9], strict=True):
         best, cost = newton_optimum(theta, X, y, lam, "logistic")
         assert cost(theta) / cost(best) - 1 <= TOL[theta.dtype], f"at λ={lam}"
+
+
+@pytest.mark.filterwarnings("ignore:the best λ")
+@pytest.mark.parametrize(("columns", "as_dense"), [(40, True), (1200, False)])
+def test_ridge_folds_of_tall_text_with_uneven_rows(columns, as_dense, dtype):
+    X, y = words("linear", 4096, columns)
+    X = sparse.vstack([X[:-3], sparse.csr_array((2, columns)), np.ones((1, columns))], "csr")
+    assert Shape(*X.shape, X.nnz, True, 8, CPU).dense_rows_pay(4096) == as_dense
+    lams, fold = [30, 0.3], np.arange(4096) % 2
+    cv = jaxreg.cross_validate(X.astype(dtype), y, lams, family="linear", cv=fold)
+    X, odd = X.toarray(), fold == 1
+    expected = [
+        [
+            np.mean((Ridge(lam).fit(X[~test], y[~test]).predict(X[test]) - y[test]) ** 2)
+            for lam in lams
+        ]
+        for test in (~odd, odd)
+    ]
+    np.testing.assert_allclose(cv.fold_scores, expected, rtol=100 * TOL[np.dtype(dtype)])
 
 
 def test_news_stories(data_dir, dtype):
