@@ -158,8 +158,14 @@ def judge(
     eps = jnp.finfo(u.dtype).eps
     stale, doubt, blur, overstated, missed, inflation = _trust(goal, lanes, preconditioner, u, plan)
     fresh = doubt <= 1
-    reach = _reach(heading.step, goal, plan)
-    escaping = _lane_max(plan, jnp.where(ridge > 0, 0, reach)) > _SETTLED
+
+    def escapes(step: jax.Array) -> jax.Array:
+        return _lane_max(plan, jnp.where(ridge > 0, 0, _reach(step, goal, plan))) > _SETTLED
+
+    longest_newton = jnp.fmax(jnp.abs(heading.newton) * overstated, 0)
+    escaping = escapes(heading.step)
+    # One conjugated step can be short by chance, even along a separating direction.
+    may_escape = escaping | escapes(longest_newton) & plan.dense
 
     # The result takes one more, short step, which a faithful Hessian makes about as good as the
     # last, except along a rare column: its curvature moves most, and shows least in that gain.
@@ -173,7 +179,7 @@ def judge(
     diagonal = preconditioner.spectrum.diagonal[:, None]
     # An outlier's curvature can hide all other rows and then vanish. Until it does, a true Newton
     # step moves its margin by about 1, and neither the decrement nor a prediction can be trusted.
-    settled = short & is_short(jnp.fmax(jnp.abs(heading.newton) * overstated, 0), goal, plan)
+    settled = short & is_short(longest_newton, goal, plan)
     gradient = jnp.where(settled, heading.gradient, heading.measured)
     gradient = gradient if plan.dense else preconditioner.spectrum.enter(gradient)
     # Without a penalty there is no bound, so a little of the diagonal stands in.
@@ -186,7 +192,7 @@ def judge(
     near = estimate <= goal.tol * scale
     # A direction whose curvature underflowed gets no step, so the decrement says nothing of it.
     blind = _lane_max(plan, (reciprocal(diagonal + ridge) == 0) & (gradient != 0))
-    good = (jnp.maximum(estimate * blur, bound) <= goal.tol * scale) & ~escaping & ~blind
+    good = (jnp.maximum(estimate * blur, bound) <= goal.tol * scale) & ~may_escape & ~blind
 
     sharper = decrement < old.best_decrement / 2
     progress = sharper | (cost < old.best_cost * (1 - 4 * eps))

@@ -63,6 +63,16 @@ def test_separated_classes_have_no_optimum_without_a_penalty(how, kind, dtype):
         assert jaxreg.fit(X, y, 0, family=FAMILY[kind]).status == Status.NO_OPTIMUM
 
 
+def test_a_step_that_is_short_by_chance_does_not_hide_separation(dtype):
+    rng = np.random.default_rng(0)
+    for count in [1, 2, 3] * 20:
+        X = rng.normal(size=(ROWS, COLUMNS)).astype(dtype)
+        y = (X[:, :3] + rng.gumbel(size=(ROWS, 3))).argmax(1)
+        X[:, 0] = (y == 1) & ((y == 1).cumsum() <= count)
+        with pytest.warns(ConvergenceWarning, match="no optimum"):
+            assert jaxreg.sweep(X, y, LAMS, family="softmax").status[-1] == Status.NO_OPTIMUM
+
+
 @classifiers
 def test_a_free_column_that_separates_leaves_no_optimum_at_any_lam(kind, dtype):
     X, y = separated("by an indicator", kind)
