@@ -111,9 +111,11 @@ def _trust(
     diagonal = spectrum.diagonal[:, None]
     moved = (u - preconditioner.anchor[:, None]) * (not plan.family.quadratic)
     borrowed = per_lane(plan, preconditioner.borrowed)
-    # A margin that moves by d changes its row's curvature by at most eᵈ.
+    # A margin that moves by d changes its row's curvature by at most eᵈ. Between coupled
+    # classes, d is how far two margins move apart.
     shift = _reach(moved, goal, plan)
-    overstated = jnp.exp(shift) * jnp.where(borrowed, 10, 1)
+    apart = _reach(jnp.ptp(moved, 2, keepdims=True), goal, plan) if plan.family.coupled else shift
+    overstated = jnp.exp(apart) * jnp.where(borrowed, 10, 1)
     if not plan.dense:
         # A diagonal never vouches for a lane, so there is nothing more to measure.
         one = jnp.ones((), u.dtype)
@@ -165,7 +167,7 @@ def judge(
     longest_newton = jnp.fmax(jnp.abs(heading.newton) * overstated, 0)
     escaping = escapes(heading.step)
     # One conjugated step can be short by chance, even along a separating direction.
-    may_escape = escaping | escapes(longest_newton) & plan.dense
+    may_escape = escaping | escapes(longest_newton)
 
     # The result takes one more, short step, which a faithful Hessian makes about as good as the
     # last, except along a rare column: its curvature moves most, and shows least in that gain.
@@ -192,7 +194,8 @@ def judge(
     near = estimate <= goal.tol * scale
     # A direction whose curvature underflowed gets no step, so the decrement says nothing of it.
     blind = _lane_max(plan, (reciprocal(diagonal + ridge) == 0) & (gradient != 0))
-    good = (jnp.maximum(estimate * blur, bound) <= goal.tol * scale) & ~may_escape & ~blind
+    vouched = jnp.maximum(estimate * blur, bound) <= goal.tol * scale
+    good = vouched & ~may_escape & ~blind
 
     sharper = decrement < old.best_decrement / 2
     progress = sharper | (cost < old.best_cost * (1 - 4 * eps))
@@ -223,10 +226,11 @@ def judge(
     price = jnp.where(per_lane(plan, preconditioner.borrowed), price / 3, price)
     overdue = lagging & (per_lane(plan, preconditioner.age) >= jnp.maximum(price, 4))
     unvouched = ~good & (estimate <= goal.tol * scale / 1e3)
+    undecided = stale & vouched & may_escape & ~escaping
     new = Watch(
         status,
         iterations,
-        overdue | ~fresh & (unvouched | (idle >= 3)),
+        overdue | undecided | ~fresh & (unvouched | (idle >= 3)),
         inflation + jnp.zeros_like(cost),
         jnp.minimum(cost, old.best_cost),
         jnp.where(sharper, decrement, old.best_decrement),

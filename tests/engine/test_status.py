@@ -83,6 +83,16 @@ def test_a_free_column_that_separates_leaves_no_optimum_at_any_lam(kind, dtype):
     assert (path.status == Status.NO_OPTIMUM).all()
 
 
+def test_a_free_column_that_separates_is_noticed_without_full_hessians():
+    rng = np.random.default_rng(0)
+    noise = sparse.random_array((1000, 2000), density=0.005, rng=rng)
+    y = rng.integers(2, size=1000)
+    X = sparse.hstack([(y * (y.cumsum() <= 3))[:, None], noise], dtype=np.float32)
+    with pytest.warns(ConvergenceWarning, match="no optimum"):
+        model = jaxreg.fit(X, y, 1.0, family="logistic", penalty_factor=np.sign(range(2001)))
+    assert model.status == Status.NO_OPTIMUM
+
+
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 def test_wide_classes_have_no_optimum_without_a_penalty(storage, dtype):
     X, y = problem("binary", dtype, rows=40, columns=350)
