@@ -67,10 +67,11 @@ class Plan(NamedTuple):
 def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] = ()) -> Layout:
     """Size blocks from the device's memory; on a CPU, size chunks of rows for its cache."""
     device = default_device()
+    # Asked of a CPU too: it makes JAX release the last call's working copy before the next is made.
+    memory = device.memory_stats() or {}
     if device.platform != "cpu":
         # Some of JAX's allocators keep no account.
-        memory = (device.memory_stats() or {}).get("bytes_limit") or 1 << 33
-        block_bytes = block_bytes or memory // 8
+        block_bytes = block_bytes or (memory.get("bytes_limit") or 1 << 33) // 8
         return Layout(block_bytes, block_bytes // 16, mesh, axes, on_cpu=False)
     block_bytes = block_bytes or 1 << 28
     return Layout(block_bytes, min(block_bytes // 16, 1 << 21), mesh, axes)
