@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg.engine import ridge
 from jaxreg.engine.lanes import Lanes
-from jaxreg.engine.plan import even_block
+from jaxreg.engine.plan import LARGEST_FACTOR, even_block
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.sums import TrainingSums
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, bands, blocks
@@ -17,6 +17,11 @@ BAND = {4: 1e7, 8: 1e12}
 """By bytes per number: the ratio of λ values that one factorisation serves."""
 _MOST_ERROR = {4: 2e-3, 8: 1e-7}
 """The relative error to allow in the worst direction. Refinement and the cost both square it."""
+
+
+def has_closed_form(attempt: Attempt) -> bool:
+    problem, width = attempt.view.space.problem, attempt.view.design.width
+    return problem.family.quadratic and problem.method == "auto" and width <= LARGEST_FACTOR + 64
 
 
 def solve_closed_form(

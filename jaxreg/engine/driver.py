@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from jaxreg.engine.closed_form import BAND, solve_closed_form
+from jaxreg.engine.closed_form import BAND, has_closed_form, solve_closed_form
 from jaxreg.engine.columns import Penalty, column_variances
 from jaxreg.engine.design import Design
 from jaxreg.engine.estimates import Shape, row_space_pays
@@ -22,7 +22,7 @@ from jaxreg.engine.workspace import Workspace
 from jaxreg.solvers.solution import Status
 
 _LARGEST_SPARSE_FACTOR = 1500
-"""Above this side, iterating on a sparse matrix beats factorising a dense one."""
+"""Up to this side, a sparse matrix gets the accuracy of a dense factorisation whatever its cost."""
 
 
 class Level(NamedTuple):
@@ -87,7 +87,7 @@ class Engine:
         sharing = 1 if problem.standardized.any() else len(tasks)
         for level in self._levels(one_out, sharing * len(lams) * problem.outputs):
             for attempt in self._attempts(level, tasks, lams, pending):
-                direct = self._is_direct(attempt.view.design, level.thorough or one_out)
+                direct = self._is_direct(attempt, level.thorough or one_out)
                 if one_out and not direct:
                     continue  # an iterative fit has no leverages
                 solver = solve_closed_form if direct else solve_iteratively
@@ -103,11 +103,14 @@ class Engine:
                 break
         return outcome
 
-    def _is_direct(self, design: Design, needed: bool) -> bool:
-        most = _LARGEST_SPARSE_FACTOR if design.sparse and not needed else LARGEST_FACTOR + 64
-        return (
-            self.problem.family.quadratic and self.problem.method == "auto" and design.width <= most
-        )
+    def _is_direct(self, attempt: Attempt, needed: bool) -> bool:
+        """Whether to take the closed form without trying to iterate first."""
+        design = attempt.view.design
+        # Held-out scores can do without its extra digits, and without its least norm unless λ = 0.
+        kept = any(task.keep for task in attempt.tasks.values())
+        exact = kept or not attempt.lams.all() or self.problem.max_iter is not None
+        needed |= exact and design.width <= _LARGEST_SPARSE_FACTOR
+        return has_closed_form(attempt) and (needed or not design.sparse)
 
     def _dtypes(self) -> list[type]:
         """The precisions to try the columns in."""

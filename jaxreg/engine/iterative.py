@@ -8,10 +8,18 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
+from jaxreg.engine.closed_form import has_closed_form, solve_closed_form
 from jaxreg.engine.descent import Descent
 from jaxreg.engine.design import Rows
 from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
-from jaxreg.engine.plan import LARGEST_FACTOR, Plan, cores_for, for_one_stream, plan_for
+from jaxreg.engine.plan import (
+    LARGEST_FACTOR,
+    Plan,
+    cores_for,
+    for_one_stream,
+    plan_for,
+    steps_before_closed_form,
+)
 from jaxreg.engine.streams import checkpoint, side_by_side
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
 from jaxreg.engine.waves import carry_no_optimum, predict_starts, schedule, stride_for
@@ -22,7 +30,7 @@ _MOST_INFLATION = 1e9
 
 
 class _DiagonalTooWeak(Exception):
-    """A wave has spent more on steps than full Hessians would have cost."""
+    """A wave has spent more on steps than full Hessians, or the closed form, would cost."""
 
     def __init__(self, reached: np.ndarray) -> None:
         self.reached = reached
@@ -37,17 +45,24 @@ def solve_iteratively(
     planned = functools.partial(
         plan_for, design, problem.family, problem.method, *counts, cores=cores_for(design.layout)
     )
+    solve = functools.partial(_solve, attempt, outcome, scorer, advance)
     plan = planned(care=2 * attempt.thorough)
+    if has_closed_form(attempt):
+        # How many steps a sparse X needs shows only on trying, so they get the closed form's time.
+        if trial := steps_before_closed_form(design, plan, *counts):
+            with contextlib.suppress(_DiagonalTooWeak):
+                return solve(plan, trial=trial)
+        return solve_closed_form(attempt, outcome, scorer, advance)
     try:
-        return _solve(attempt, outcome, scorer, advance, plan, None)
-    except _DiagonalTooWeak as trial:
-        reached = trial.reached
+        return solve(plan)
+    except _DiagonalTooWeak as weak:
+        reached = weak.reached
     full = planned(care=1)
     # A single fit goes on from there. Several would borrow one Hessian, which suits only the null
     # model; and far along a separating direction, no gradient would be left to show it.
     bounded = attempt.lams.all() and problem.penalty_factor.all()
     goes_on = max(counts) == 1 and bounded and problem.max_iter is None
-    doubts = _solve(attempt, outcome, scorer, advance, full, reached if goes_on else None)
+    doubts = solve(full, reached if goes_on else None)
     if goes_on:
         outcome.iterations[list(attempt.tasks), attempt.positions] += plan.patience
     return doubts
@@ -59,7 +74,8 @@ def _solve(
     scorer: Scorer | None,
     advance: Callable[[float], None],
     plan: Plan,
-    start: np.ndarray | None,
+    start: np.ndarray | None = None,
+    trial: int | None = None,
 ) -> dict[int, np.ndarray]:
     space, problem = attempt.view.space, attempt.view.space.problem
     limits = limits_for(plan, problem.tol, problem.max_iter, len(attempt.lams))
@@ -77,7 +93,7 @@ def _solve(
 
     def solve(piece: tuple[Rows, np.ndarray, np.ndarray]) -> tuple[Descent, np.ndarray]:
         rows, outputs, masses = piece
-        fits, missing = _solve_block(attempt, rows, outputs, limits, plan, advance, start)
+        fits, missing = _solve_block(attempt, rows, outputs, limits, plan, advance, start, trial)
         mean = fits.cost.astype(np.float64) * (space.unit / masses)[:, None, None, None]
         return fits._replace(cost=mean), missing
 
@@ -126,6 +142,7 @@ def _solve_block(
     plan: Plan,
     advance: Callable[[float], None],
     start: np.ndarray | None,
+    trial: int | None,
 ) -> tuple[Descent, np.ndarray]:
     """The whole path for some folds and outputs, and which of them miss a class."""
     design, space = for_one_stream(attempt.view.design, plan), attempt.view.space
@@ -135,7 +152,9 @@ def _solve_block(
         np.broadcast_to(lams, (len(lams), len(outputs))), np.finfo(design.dtype).max
     )
     steps = most = np.int32(min(limits.max_iter, 1 << 30))
-    if not plan.dense and design.width <= LARGEST_FACTOR:
+    if trial:
+        steps = np.minimum(most, np.int32(trial))
+    elif not plan.dense and design.width <= LARGEST_FACTOR:
         steps = np.int32(int(plan.trial_steps(most, resumes=plan.fits * len(lams) == 1)))
     limits = Limits(design.dtype.type(limits.tol), design.dtype.type(limits.aim), steps)
 

@@ -105,6 +105,18 @@ def plan_for(
     return _plan(shape, room, cores, family, method, folds, lams, outputs, care)
 
 
+def steps_before_closed_form(
+    design: Design, plan: Plan, folds: int, lams: int, outputs: int
+) -> int:
+    """How many steps a wave of sparse ridge may take; 0 if iterating is not worth a try."""
+    shape = design.share()
+    gram = min(shape.n * shape.lane, shape.m * shape.gram_row)
+    seconds = 2 * gram + folds * (shape.factor + (lams > 1) * shape.rotation)
+    waves = folds * lams * outputs / plan.fits
+    steps = int(seconds / (waves * shape.step(plan.fits, 0)))
+    return 0 if plan.dense or steps < 20 or seconds < 0.02 else steps
+
+
 def for_one_stream(design: Design, plan: Plan) -> Design:
     """With a block on most cores, chunks that fit one core's cache."""
     if not plan.crowded:
