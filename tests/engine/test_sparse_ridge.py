@@ -45,6 +45,6 @@ def test_scores_are_those_of_refits_either_way(agreement, falls_back, dtype, mon
 
     data = X.toarray().astype(float), y.astype(float), weights
     expected = [[refit_error(*data, lam, fold == FOLD) for lam in LAMS] for fold in (0, 1)]
-    assert_allclose(cv.fold_scores, expected, rtol=1e-3 if dtype == np.float32 else 1e-5)
+    assert_allclose(cv.fold_scores, expected, rtol=1e-3 if dtype == np.float32 else 1e-6)
     best = Ridge(cv.best_lam, solver="cholesky").fit(*data)
     assert_allclose(cv.best.theta[1:], best.coef_, atol=1e-2 if dtype == np.float32 else 1e-9)

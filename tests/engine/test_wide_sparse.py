@@ -202,7 +202,8 @@ def test_a_long_sweep_of_short_text_with_repeated_and_empty_rows():
 
 @pytest.mark.filterwarnings("ignore:the best λ")
 @pytest.mark.parametrize(("columns", "as_dense"), [(40, True), (1200, False)])
-def test_ridge_folds_of_tall_text_with_uneven_rows(columns, as_dense, dtype):
+def test_closed_form_folds_of_tall_text_with_uneven_rows(columns, as_dense, dtype, monkeypatch):
+    monkeypatch.setattr("jaxreg.engine.iterative.steps_before_closed_form", lambda *_: 0)
     X, y = words("linear", 4096, columns)
     X = sparse.vstack([X[:-3], sparse.csr_array((2, columns)), np.ones((1, columns))], "csr")
     assert Shape(*X.shape, X.nnz, True, 8, CPU).dense_rows_pay(4096) == as_dense
