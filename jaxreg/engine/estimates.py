@@ -64,9 +64,14 @@ class Shape:
     def gram_row(self) -> float:
         return (1.5 * self.n * self.rates.flop + 4 * self.rates.byte) * self.n * self.itemsize
 
+    @property
+    def sparse_gram(self) -> float:
+        """AᵀA of a sparse matrix, which takes a lane for each column."""
+        return self.n * self.lane
+
     def dense_rows_pay(self, rows: int) -> bool:
         """Whether AᵀA of this many dense rows costs less than that of the whole sparse matrix."""
-        return rows * self.gram_row < self.n * self.lane
+        return rows * self.gram_row < self.sparse_gram
 
     @property
     def factor(self) -> float:
@@ -76,6 +81,11 @@ class Shape:
     @property
     def rotation(self) -> float:
         return 6 * self.factor + self.n**2 * self.rates.rotation
+
+    def sparse_closed_form(self, folds: int, lams: int) -> float:
+        """Ridge by factorising each fold."""
+        gram = min(self.sparse_gram, self.m * self.gram_row)
+        return 2 * gram + folds * (self.factor + (lams > 1) * self.rotation)
 
     def step(self, lanes: int, groups: int) -> float:
         """With this many lanes and full preconditioners."""
@@ -98,7 +108,7 @@ class Shape:
 
     def build(self, sample: int) -> float:
         """A new full Hessian, factorised."""
-        gram = self.n * self.lane if self.sparse else (sample or self.m) * self.gram_row
+        gram = self.sparse_gram if self.sparse else (sample or self.m) * self.gram_row
         return gram + self.factor + self.m * self.rates.row
 
     @property

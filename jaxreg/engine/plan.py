@@ -110,8 +110,7 @@ def steps_before_closed_form(
 ) -> int:
     """How many steps a wave of sparse ridge may take; 0 if iterating is not worth a try."""
     shape = design.share()
-    gram = min(shape.n * shape.lane, shape.m * shape.gram_row)
-    seconds = 2 * gram + folds * (shape.factor + (lams > 1) * shape.rotation)
+    seconds = shape.sparse_closed_form(folds, lams)
     waves = folds * lams * outputs / plan.fits
     steps = int(seconds / (waves * shape.step(plan.fits, 0)))
     return 0 if plan.dense or steps < 20 or seconds < 0.02 else steps
