@@ -30,7 +30,8 @@ def centred_copy(
     X: jax.Array, live: jax.Array, intercept: Any, height: int, axes: tuple[str, ...]
 ) -> tuple[jax.Array, jax.Array]:
     """One device's padded [1, X − centre], and the centre."""
-    seen = jnp.cumsum(live, dtype=jnp.int32)
+    # Without weights this is a constant, which JAX 0.10 would take seconds to fold.
+    seen = jnp.cumsum(jax.lax.optimization_barrier(live), dtype=jnp.int32)
     ranks = (jnp.arange(CENTRE_ROWS) + 0.5) / CENTRE_ROWS * seen[-1]
     sample = X.take(jnp.searchsorted(seen, ranks, side="right"), 0, mode="clip")
     centre = jnp.where(seen[-1] > 0, jnp.sort(sample, 0)[CENTRE_ROWS // 2], -jnp.inf)

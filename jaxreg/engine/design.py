@@ -10,9 +10,10 @@ import jax.numpy as jnp
 
 from jaxreg.engine.estimates import ACCELERATOR, CPU, Rates, Shape
 from jaxreg.engine.products import (
+    FEW_LANES,
     RUN,
-    column_products,
     lower_panels,
+    matmul,
     mirrored,
     product_in_runs,
     row_products,
@@ -110,7 +111,7 @@ class Design:
         if self.sparse:
             g = self.matrix.back(lanes)
         elif self.layout.on_cpu:
-            g = column_products(lanes, self.matrix)
+            g = matmul(lanes, self.matrix)
         else:
             g = product_in_runs(lanes, self.matrix, self.layout.chunk_bytes)
         if self.rotation is not None:
@@ -180,9 +181,11 @@ class Design:
     ) -> Any:
         size, columns = self.height, self.matrix.shape[1]
         limit = self.layout.chunk_bytes // self.dtype.itemsize
-        lanes = max(lanes, min(8 * lanes, 32))  # the loss keeps several arrays of margins
         # A chunk is a copy, which must fit the cache, while the whole matrix is used in place.
-        if not self.sparse and size * max(lanes, columns // 16) > limit:
+        # But XLA repacks it for a product with many lanes.
+        in_place = columns // (16 if lanes <= FEW_LANES else 8)
+        lanes = max(lanes, min(8 * lanes, 32))  # the loss keeps several arrays of margins
+        if not self.sparse and size * max(lanes, in_place) > limit:
             while size * max(lanes, columns // 4) > limit and size % 2 == 0 and size > _SHORTEST:
                 size //= 2
         if size == self.height:

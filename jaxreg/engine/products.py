@@ -1,5 +1,6 @@
 """Products and sums, arranged so that XLA runs them quickly and accurately."""
 
+import functools
 import itertools
 import math
 
@@ -8,8 +9,8 @@ import jax.numpy as jnp
 
 _PANEL = 192
 """Columns per panel of a symmetric product. Narrower panels lose more speed than they skip work."""
-_LONG_ROW = 256
-"""With shorter rows, one core multiplies a vector about as fast as two can."""
+FEW_LANES = 4
+"""Up to this many do not repay repacking the matrix that they multiply."""
 RUN = 512
 """How many float32 terms can be added in turn before their rounding shows."""
 
@@ -17,19 +18,23 @@ RUN = 512
 def row_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
     """lanes·matrixᵀ. Leading axes are a batch."""
     count, batch = lanes.shape[-2], tuple(range(lanes.ndim - 2))
-    if count > 4 or math.prod(matrix.shape[-2:]) < 1 << 14:
+    if count > FEW_LANES or math.prod(matrix.shape[-2:]) < 1 << 14:
         return jax.lax.dot_general(lanes, matrix, (([lanes.ndim - 1],) * 2, (batch, batch)))
-    # XLA repacks the right operand, which a few lanes do not repay, so the matrix goes left.
-    short = matrix.shape[-1] < _LONG_ROW and matrix.dtype == jnp.float64
-    product = matrix @ jax.lax.optimization_barrier((lanes if short else _paired(lanes)).mT)
-    return jax.lax.optimization_barrier(product.ravel()).reshape(product.shape).mT[..., :count, :]
+    # XLA repacks the right operand, so the matrix goes left.
+    product = matmul(matrix, jax.lax.optimization_barrier(lanes.mT))
+    return jax.lax.optimization_barrier(product.ravel()).reshape(product.shape).mT
 
 
-def column_products(lanes: jax.Array, matrix: jax.Array) -> jax.Array:
-    """lanes·matrix. Leading axes are a batch."""
-    if matrix.shape[-1] < _LONG_ROW:
-        return lanes @ matrix
-    return (_paired(lanes) @ matrix)[..., : lanes.shape[-2], :]
+def matmul(left: jax.Array, right: jax.Array) -> jax.Array:
+    """left·right, where either may be a single vector.
+
+    On a CPU, JAX 0.12 takes four times as long for that under "highest" as by the equal algorithm.
+    """
+    if 1 not in (left.shape[-2], right.shape[-1]):
+        return left @ right
+    bits = 8 * jnp.result_type(left, right).itemsize
+    by_algorithm = functools.partial(jnp.matmul, precision=f"F{bits}_F{bits}_F{bits}")
+    return jax.lax.platform_dependent(left, right, cpu=by_algorithm, default=jnp.matmul)
 
 
 def product_in_runs(left: jax.Array, right: jax.Array, most_bytes: int) -> jax.Array:
@@ -43,13 +48,6 @@ def product_in_runs(left: jax.Array, right: jax.Array, most_bytes: int) -> jax.A
     parts = left.reshape(len(left), runs, -1), right.reshape(runs, -1, right.shape[1])
     # The barrier keeps XLA from joining the runs again.
     return jax.lax.optimization_barrier(jnp.einsum("lbr,brn->bln", *parts)).sum(0)
-
-
-def _paired(lanes: jax.Array) -> jax.Array:
-    """A single lane twice, since XLA multiplies a vector on one core."""
-    if lanes.shape[-2] > 1:
-        return lanes
-    return jax.lax.optimization_barrier(jnp.concatenate([lanes, lanes], -2))
 
 
 def sum_in_runs(a: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.cholesky import inverse_cholesky, shifted
-from jaxreg.engine.products import column_products, diagonal_of, row_products
+from jaxreg.engine.products import diagonal_of, matmul, row_products
 from jaxreg.objective.families import Array
 
 
@@ -43,7 +43,7 @@ class Spectrum(NamedTuple):
     def leave(self, c: jax.Array) -> jax.Array:
         """Bᵀ·c."""
         if self.dense:
-            return self._by_group(column_products, c)
+            return self._by_group(matmul, c)
         shift = (self.basis[:, None] * c).sum(-1, keepdims=True)
         return c - jnp.where(jnp.arange(c.shape[-1]) == 0, shift, 0)
 

@@ -181,7 +181,8 @@ def test_every_product_states_full_precision(programs):
         if "stablehlo.dot" in line
     ]
     assert any("wave" in name and "f32" in line for name, line in products)
-    assert not [(name, line) for name, line in products if "[HIGHEST, HIGHEST]" not in line]
+    full = re.compile(r"\[HIGHEST, HIGHEST\]|lhs_precision_type = (f32|f64).* -> tensor<\S*\1>")
+    assert not [(name, line) for name, line in products if not full.search(line)]
 
 
 def test_a_wave_loops_on_the_device_without_the_host(programs):

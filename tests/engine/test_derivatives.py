@@ -208,7 +208,9 @@ def test_every_product_has_the_highest_precision(family, shape):
     program = jax.make_jaxpr(jax.grad(total))(draw(family, *shape)[0])
     products = [e for e in equations(program.jaxpr) if e.primitive.name == "dot_general"]
     assert len(products) > 20
-    assert {e.params["precision"] for e in products} == {(jax.lax.Precision.HIGHEST,) * 2}
+    presets = jax.lax.DotAlgorithmPreset
+    full = {(jax.lax.Precision.HIGHEST,) * 2, presets.F32_F32_F32, presets.F64_F64_F64}
+    assert {e.params["precision"] for e in products} <= full
 
 
 def test_rows_on_four_devices():
