@@ -20,7 +20,7 @@ from jaxreg.engine.plan import (
     plan_for,
     steps_before_closed_form,
 )
-from jaxreg.engine.streams import checkpoint, side_by_side
+from jaxreg.engine.streams import checkpoint, side_by_side, without_blas_threads
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
 from jaxreg.engine.waves import carry_no_optimum, predict_starts, schedule, stride_for
 from jaxreg.solvers.solution import Status
@@ -100,7 +100,8 @@ def _solve(
     def join(*parts: np.ndarray) -> np.ndarray:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, 2)[:, :, : problem.outputs]
 
-    with contextlib.closing(side_by_side(solve, pieces(), plan.streams)) as solved:
+    solved = side_by_side(solve, pieces(), plan.streams)
+    with without_blas_threads(), contextlib.closing(solved):
         for block in fold_blocks:
             fits, missing = jax.tree.map(join, *itertools.islice(solved, len(output_blocks)))
             folds = [attempt.tasks[number].fold for number in block]

@@ -7,6 +7,7 @@ with a whole piece to itself never waits, and keeps its chunk of rows in its own
 import collections
 import contextlib
 import contextvars
+import functools
 import os
 import sys
 import threading
@@ -16,6 +17,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 _MOST_STREAMS = 8
 """Each reads all of X, so more would wait for memory."""
@@ -48,6 +50,19 @@ def own_cores() -> int:
     if threading.current_thread() is not main or not main.is_alive():
         return 1
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def without_blas_threads() -> contextlib.AbstractContextManager:
+    """For JAX 0.10, whose LAPACK is SciPy's: its threads spin after their work, and starve XLA's.
+
+    The limit holds for the whole process, so only the main thread sets and restores it.
+    """
+    return _blas().limit(limits=1) if own_cores() > 1 else contextlib.nullcontext()
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def streams_for(wanted: int, cores: int) -> int:

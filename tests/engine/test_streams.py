@@ -7,6 +7,7 @@ import threading
 import jax
 import numpy as np
 import pytest
+import threadpoolctl
 
 import jaxreg
 from jaxreg.engine import design, iterative, plan, streams
@@ -49,6 +50,24 @@ def test_classes_are_split_where_there_are_no_folds(threads, dtype):
     X, y = problem("one-vs-all", dtype)
     assert_promise(jaxreg.sweep(X, y, LAMS, family="logistic"), X, y)
     assert len(threads) > 1
+
+
+def test_blas_has_one_thread_during_a_wave_and_gets_its_own_back(monkeypatch):
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    during = set()
+
+    def failing(*_, **__):
+        during.update(library["num_threads"] for library in streams._blas().info())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(streams, "own_cores", lambda: 2)
+    monkeypatch.setattr(iterative, "solve_wave", failing)
+    with blas.limit(limits=2):
+        before = blas.info()
+        with pytest.raises(KeyboardInterrupt):
+            jaxreg.fit(*problem("binary"), 1.0, family="logistic")
+        assert during == {1}
+        assert blas.info() == before
 
 
 def test_an_error_ends_the_other_pieces_and_their_threads():
