@@ -8,6 +8,7 @@ import numpy as np
 from jaxreg.engine import ridge
 from jaxreg.engine.lanes import Lanes
 from jaxreg.engine.plan import LARGEST_FACTOR, even_block
+from jaxreg.engine.problem import Problem
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.sums import TrainingSums
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, bands, blocks
@@ -19,8 +20,7 @@ _MOST_ERROR = {4: 2e-3, 8: 1e-7}
 """The relative error to allow in the worst direction. Refinement and the cost both square it."""
 
 
-def has_closed_form(attempt: Attempt) -> bool:
-    problem, width = attempt.view.space.problem, attempt.view.design.width
+def has_closed_form(problem: Problem, width: int) -> bool:
     return problem.family.quadratic and problem.method == "auto" and width <= LARGEST_FACTOR + 64
 
 

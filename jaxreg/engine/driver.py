@@ -11,8 +11,8 @@ import scipy.sparse
 from jaxreg.engine.closed_form import BAND, has_closed_form, solve_closed_form
 from jaxreg.engine.columns import Penalty, column_variances
 from jaxreg.engine.design import Design
-from jaxreg.engine.estimates import Shape, row_space_pays
-from jaxreg.engine.iterative import solve_iteratively
+from jaxreg.engine.estimates import WIDE, Shape, row_space_pays
+from jaxreg.engine.iterative import LARGEST_EXACT, solve_iteratively, try_iterating
 from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.sharding import on_shards
@@ -20,9 +20,6 @@ from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
 from jaxreg.engine.workspace import Workspace
 from jaxreg.solvers.solution import Status
-
-_LARGEST_SPARSE_FACTOR = 1500
-"""Up to this side, a sparse matrix gets the accuracy of a dense factorisation whatever its cost."""
 
 
 class Level(NamedTuple):
@@ -32,6 +29,8 @@ class Level(NamedTuple):
     orthogonal: bool = False
     limit: bool = False
     """Orthogonal at λ = 0, for leave-one-out scores where a row fits itself."""
+    trial: bool = False
+    """Iterating, for only as long as the closed form of the next level would take."""
 
 
 class Engine:
@@ -42,7 +41,7 @@ class Engine:
         self._views: dict[tuple[type, bool], View] = {}
         rows, columns = problem.X.shape[0], problem.columns
         self._sparse = scipy.sparse.issparse(problem.X)
-        self._wide = 1.25 * rows < columns and rows <= LARGEST_FACTOR and not problem.layout.axes
+        self._wide = WIDE * rows < columns and rows <= LARGEST_FACTOR and not problem.layout.axes
 
     @property
     def has_leave_one_out(self) -> bool:
@@ -87,10 +86,11 @@ class Engine:
         sharing = 1 if problem.standardized.any() else len(tasks)
         for level in self._levels(one_out, sharing * len(lams) * problem.outputs):
             for attempt in self._attempts(level, tasks, lams, pending):
-                direct = self._is_direct(attempt, level.thorough or one_out)
+                direct = has_closed_form(problem, attempt.view.design.width)
                 if one_out and not direct:
                     continue  # an iterative fit has no leverages
                 solver = solve_closed_form if direct else solve_iteratively
+                solver = try_iterating if level.trial else solver
                 for number, doubt in solver(attempt, outcome, scorer, advance).items():
                     doubt = (
                         doubt if doubt.shape == attempt.lams.shape else doubt.any(1, keepdims=True)
@@ -102,15 +102,6 @@ class Engine:
             if not pending.any():
                 break
         return outcome
-
-    def _is_direct(self, attempt: Attempt, needed: bool) -> bool:
-        """Whether to take the closed form without trying to iterate first."""
-        design = attempt.view.design
-        # Held-out scores can do without its extra digits, and without its least norm unless λ = 0.
-        kept = any(task.keep for task in attempt.tasks.values())
-        exact = kept or not attempt.lams.all() or self.problem.max_iter is not None
-        needed |= exact and design.width <= _LARGEST_SPARSE_FACTOR
-        return has_closed_form(attempt) and (needed or not design.sparse)
 
     def _dtypes(self) -> list[type]:
         """The precisions to try the columns in."""
@@ -124,9 +115,12 @@ class Engine:
         problem = self.problem
         rows, columns = problem.X.shape[0], problem.columns
         # With few enough rows even the careful ways are cheap in the row space. A larger sparse X
-        # tries it at most once, and then falls back on its own columns.
-        few = rows <= (_LARGEST_SPARSE_FACTOR if problem.family.quadratic else 256)
-        reduce = self._wide and (few or one_out or not self._sparse)
+        # tries it at most once, unless its own columns would be factorised otherwise.
+        few = rows <= (LARGEST_EXACT if problem.family.quadratic else 256)
+        factorised = has_closed_form(problem, rows if self._wide and few else columns)
+        reduce = self._wide and (few or factorised or one_out or not self._sparse)
+        if self._sparse and factorised and not one_out:
+            yield Level(self._dtypes()[0], trial=True)
         if reduce:
             yield Level(np.float64, reduced=True)
             yield from self._careful_levels(True, one_out)

@@ -7,6 +7,9 @@ import dataclasses
 import math
 from typing import NamedTuple
 
+WIDE = 1.25
+"""With more columns a row than this, the row space is the cheaper one."""
+
 
 class Rates(NamedTuple):
     """Seconds on one kind of device. The first five are per byte of the dtype."""
@@ -82,10 +85,24 @@ class Shape:
     def rotation(self) -> float:
         return 6 * self.factor + self.n**2 * self.rates.rotation
 
+    @property
+    def row_space(self) -> "Shape":
+        """The square matrix that stands for a wide one."""
+        return Shape(self.m, self.m, self.m**2, False, 8, self.rates)
+
+    @property
+    def sparse_reduction(self) -> float:
+        """Finding that matrix."""
+        return self.m * self.entries * 16 * self.rates.sparse_entry + self.row_space.factor
+
     def sparse_closed_form(self, folds: int, lams: int) -> float:
-        """Ridge by factorising each fold."""
-        gram = min(self.sparse_gram, self.m * self.gram_row)
-        return 2 * gram + folds * (self.factor + (lams > 1) * self.rotation)
+        """Ridge by factorising each fold, in the row space if that is smaller."""
+        if self.n > WIDE * self.m:
+            dense = self.row_space
+            setup = self.sparse_reduction + dense.m * dense.gram_row
+        else:
+            dense, setup = self, 2 * min(self.sparse_gram, self.m * self.gram_row)
+        return setup + folds * (dense.factor + (lams > 1) * dense.rotation)
 
     def step(self, lanes: int, groups: int) -> float:
         """With this many lanes and full preconditioners."""
@@ -118,8 +135,6 @@ class Shape:
 
 def row_space_pays(sparse: Shape, lanes: int) -> bool:
     """For a wide sparse matrix. Dense steps run in wider waves, which start farther off."""
-    rows, rates = sparse.m, sparse.rates
-    dense = Shape(rows, rows, rows**2, False, 8, rates)
-    setup = rows * sparse.entries * 16 * rates.sparse_entry + dense.factor
-    small = rows <= 3072  # so that a few dense squares stay well under a gigabyte
-    return small and setup + 18 * lanes * dense.lane < 10 * lanes * sparse.lane
+    small = sparse.m <= 3072  # so that a few dense squares stay well under a gigabyte
+    reduced = sparse.sparse_reduction + 18 * lanes * sparse.row_space.lane
+    return small and reduced < 10 * lanes * sparse.lane

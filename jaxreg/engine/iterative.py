@@ -1,14 +1,13 @@
 """Drive the waves of a path from the host, block by block."""
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jaxreg.engine.closed_form import has_closed_form, solve_closed_form
 from jaxreg.engine.descent import Descent
 from jaxreg.engine.design import Rows
 from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
@@ -27,6 +26,10 @@ from jaxreg.solvers.solution import Status
 
 _MOST_INFLATION = 1e9
 """Beyond this the cost is still right, but how dependent columns share a slope is not."""
+_LAST_DIGITS = {"tol": 1e-27, "aim": 1e-32}
+"""Gaps in the cost at which float64 coefficients are as accurate as a factorisation's."""
+LARGEST_EXACT = 1500
+"""Up to this many rows or columns, sparse ridge is as accurate as dense whatever that costs."""
 
 
 class _DiagonalTooWeak(Exception):
@@ -36,36 +39,73 @@ class _DiagonalTooWeak(Exception):
         self.reached = reached
 
 
+class _Run(NamedTuple):
+    plan: Plan
+    limits: Limits
+    give_up: tuple[Status, ...] = ()
+    """A fit that ends in one of these ends the run."""
+    start: np.ndarray | None = None
+
+    def on_trial(self, steps: int, *give_up: Status) -> "_Run":
+        return self._replace(limits=self.limits._replace(max_iter=steps), give_up=give_up)
+
+
 def solve_iteratively(
     attempt: Attempt, outcome: Outcome, scorer: Scorer | None, advance: Callable[[float], None]
 ) -> dict[int, np.ndarray]:
     """Record the attempt's fits. Returns, per task, the λ that a more careful attempt may mend."""
-    design, problem = attempt.view.design, attempt.view.space.problem
-    counts = len(attempt.tasks), len(attempt.lams), problem.outputs
-    planned = functools.partial(
-        plan_for, design, problem.family, problem.method, *counts, cores=cores_for(design.layout)
-    )
-    solve = functools.partial(_solve, attempt, outcome, scorer, advance)
-    plan = planned(care=2 * attempt.thorough)
-    if has_closed_form(attempt):
-        # How many steps a sparse X needs shows only on trying, so they get the closed form's time.
-        if trial := steps_before_closed_form(design, plan, *counts):
-            with contextlib.suppress(_DiagonalTooWeak):
-                return solve(plan, trial=trial)
-        return solve_closed_form(attempt, outcome, scorer, advance)
+    problem, single = attempt.view.space.problem, max(attempt.counts) == 1
+    first = _run_for(attempt, care=2 * attempt.thorough)
+    if not first.plan.dense and attempt.view.design.width <= LARGEST_FACTOR:
+        most = np.int32(first.limits.max_iter)
+        if (steps := int(first.plan.trial_steps(most, resumes=single))) < most:
+            first = first.on_trial(steps, Status.MAX_ITER)
     try:
-        return solve(plan)
+        return _solve(attempt, outcome, scorer, advance, first)
     except _DiagonalTooWeak as weak:
         reached = weak.reached
-    full = planned(care=1)
     # A single fit goes on from there. Several would borrow one Hessian, which suits only the null
     # model; and far along a separating direction, no gradient would be left to show it.
     bounded = attempt.lams.all() and problem.penalty_factor.all()
-    goes_on = max(counts) == 1 and bounded and problem.max_iter is None
-    doubts = solve(full, reached if goes_on else None)
+    goes_on = single and bounded and problem.max_iter is None
+    full = _run_for(attempt, care=1)._replace(start=reached if goes_on else None)
+    doubts = _solve(attempt, outcome, scorer, advance, full)
     if goes_on:
-        outcome.iterations[list(attempt.tasks), attempt.positions] += plan.patience
+        outcome.iterations[list(attempt.tasks), attempt.positions] += first.limits.max_iter
     return doubts
+
+
+def try_iterating(
+    attempt: Attempt, outcome: Outcome, scorer: Scorer | None, advance: Callable[[float], None]
+) -> dict[int, np.ndarray]:
+    """Like `solve_iteratively`, for sparse ridge that has a closed form, which gets what is left.
+
+    How many steps it needs shows only on trying, so they get the time of that closed form.
+    """
+    problem, run = attempt.view.space.problem, _run_for(attempt)
+    steps = steps_before_closed_form(attempt.view.design, run.plan, *attempt.counts)
+    if min(problem.X.shape[0], problem.columns) <= LARGEST_EXACT:
+        kept = any(task.keep for task in attempt.tasks.values())
+        # Only the closed form gives dependent columns the least norm where no penalty does.
+        penalised = attempt.lams.all() and (problem.penalty_factor.all() or not kept)
+        if not penalised or problem.max_iter is not None:
+            return {}
+        if kept and problem.dtype == np.float64:
+            run = run._replace(limits=run.limits._replace(**_LAST_DIGITS))
+    # Even easy data takes a step or two for each digit of the cost.
+    if steps >= max(20, -1.5 * np.log10(run.limits.tol)):
+        run = run.on_trial(min(steps, run.limits.max_iter), Status.MAX_ITER, Status.STALLED)
+        with contextlib.suppress(_DiagonalTooWeak):
+            return _solve(attempt, outcome, scorer, advance, run)
+    return {}
+
+
+def _run_for(attempt: Attempt, care: int = 0) -> _Run:
+    design, problem = attempt.view.design, attempt.view.space.problem
+    job = design, problem.family, problem.method, *attempt.counts
+    plan = plan_for(*job, care=care, cores=cores_for(design.layout))
+    tol, aim, steps = limits_for(plan, problem.tol, problem.max_iter, len(attempt.lams))
+    return _Run(plan, Limits(tol, aim, min(steps, 1 << 30)))
 
 
 def _solve(
@@ -73,12 +113,9 @@ def _solve(
     outcome: Outcome,
     scorer: Scorer | None,
     advance: Callable[[float], None],
-    plan: Plan,
-    start: np.ndarray | None = None,
-    trial: int | None = None,
+    run: _Run,
 ) -> dict[int, np.ndarray]:
-    space, problem = attempt.view.space, attempt.view.space.problem
-    limits = limits_for(plan, problem.tol, problem.max_iter, len(attempt.lams))
+    space, problem, plan = attempt.view.space, attempt.view.space.problem, run.plan
     numbers = np.array(list(attempt.tasks))
     fold_blocks = [numbers[block].tolist() for block in blocks(len(numbers), plan.folds)]
     output_blocks = list(blocks(problem.outputs, plan.outputs))
@@ -93,7 +130,7 @@ def _solve(
 
     def solve(piece: tuple[Rows, np.ndarray, np.ndarray]) -> tuple[Descent, np.ndarray]:
         rows, outputs, masses = piece
-        fits, missing = _solve_block(attempt, rows, outputs, limits, plan, advance, start, trial)
+        fits, missing = _solve_block(attempt, rows, outputs, run, advance)
         mean = fits.cost.astype(np.float64) * (space.unit / masses)[:, None, None, None]
         return fits._replace(cost=mean), missing
 
@@ -136,28 +173,17 @@ def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent) -> N
 
 
 def _solve_block(
-    attempt: Attempt,
-    rows: Rows,
-    outputs: np.ndarray,
-    limits: Limits,
-    plan: Plan,
-    advance: Callable[[float], None],
-    start: np.ndarray | None,
-    trial: int | None,
+    attempt: Attempt, rows: Rows, outputs: np.ndarray, run: _Run, advance: Callable[[float], None]
 ) -> tuple[Descent, np.ndarray]:
     """The whole path for some folds and outputs, and which of them miss a class."""
+    plan, (tol, aim, steps), give_up, start = run
     design, space = for_one_stream(attempt.view.design, plan), attempt.view.space
     lams = attempt.lams / space.unit
     lams = lams if lams.shape[1] == 1 else lams[:, outputs]
     working = np.minimum(
         np.broadcast_to(lams, (len(lams), len(outputs))), np.finfo(design.dtype).max
     )
-    steps = most = np.int32(min(limits.max_iter, 1 << 30))
-    if trial:
-        steps = np.minimum(most, np.int32(trial))
-    elif not plan.dense and design.width <= LARGEST_FACTOR:
-        steps = np.int32(int(plan.trial_steps(most, resumes=plan.fits * len(lams) == 1)))
-    limits = Limits(design.dtype.type(limits.tol), design.dtype.type(limits.aim), steps)
+    limits = Limits(design.dtype.type(tol), design.dtype.type(aim), np.int32(steps))
 
     block, preconditioner = begin(
         design, rows, attempt.view.penalty, space.classes(outputs), plan=plan
@@ -176,7 +202,7 @@ def _solve_block(
             design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
         fits = Descent(*map(np.asarray, fits))
-        if steps < most and (fits.status == Status.MAX_ITER).any():
+        if any((fits.status == status).any() for status in give_up):
             raise _DiagonalTooWeak(fits.u)
         if path is None:
             path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))

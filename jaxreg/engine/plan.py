@@ -113,7 +113,7 @@ def steps_before_closed_form(
     seconds = shape.sparse_closed_form(folds, lams)
     waves = folds * lams * outputs / plan.fits
     steps = int(seconds / (waves * shape.step(plan.fits, 0)))
-    return 0 if plan.dense or steps < 20 or seconds < 0.02 else steps
+    return 0 if plan.dense or seconds < 0.02 else steps
 
 
 def for_one_stream(design: Design, plan: Plan) -> Design:

@@ -45,6 +45,11 @@ class Attempt(NamedTuple):
     limit: bool
     """Whether the view is orthonormal with a diagonal penalty, so needs no factorisation."""
 
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        """Of tasks, λ values and outputs."""
+        return len(self.tasks), len(self.lams), self.view.space.problem.outputs
+
     def record(
         self, results: np.ndarray, rows: np.ndarray, outputs: np.ndarray, new: np.ndarray
     ) -> None:

@@ -1,14 +1,14 @@
-"""Ridge folds of a sparse X are iterated on only while that beats the closed form."""
+"""Ridge on a sparse X is iterated on only while that beats the closed form."""
 
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.linear_model import Ridge
 
 import jaxreg
-from jaxreg.engine import iterative
+from jaxreg.engine import driver
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best λ")
 
@@ -32,16 +32,52 @@ def refit_error(X, y, weights, lam, test):
     return np.average((model.predict(X[test]) - y[test]) ** 2, weights=weights[test])
 
 
-@pytest.mark.parametrize(("agreement", "falls_back"), [(0, False), (0.95, True)])
-def test_scores_are_those_of_refits_either_way(agreement, falls_back, dtype, monkeypatch):
-    closed_form, calls = iterative.solve_closed_form, []
-    monkeypatch.setattr(
-        iterative, "solve_closed_form", lambda *args: calls.append(1) or closed_form(*args)
-    )
-    X, y, weights = two_factors(agreement, dtype)
+@pytest.fixture
+def factorised(monkeypatch):
+    """The tasks of each call of the closed form."""
+    closed_form, calls = driver.solve_closed_form, []
+
+    def watched(attempt, *others):
+        calls.append(list(attempt.tasks.values()))
+        return closed_form(attempt, *others)
+
+    monkeypatch.setattr(driver, "solve_closed_form", watched)
     with jax.default_device("cpu"):  # the choice depends on the device
-        cv = jaxreg.cross_validate(X, y, LAMS, family="linear", cv=FOLD, sample_weight=weights)
-    assert bool(calls) == falls_back
+        yield calls
+
+
+def scattered(rows, columns):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((rows, columns), density=0.02, rng=rng, format="csr")
+    return X, 3 + X @ rng.normal(size=columns) + rng.normal(size=rows)
+
+
+@pytest.mark.parametrize("shape", [(3000, 900), (700, 1500)])
+@pytest.mark.parametrize("lam", [10, 0.3])
+def test_an_iterated_fit_has_the_digits_of_least_squares(shape, lam, factorised):
+    X, y = scattered(*shape)
+    theta = jaxreg.fit(X, y, lam, family="linear").theta
+    assert not factorised
+    ridge = np.sqrt(lam) * np.eye(shape[1] + 1)[1:]
+    A = np.vstack([np.column_stack([np.ones(len(y)), X.toarray()]), ridge])
+    expected = linalg.lstsq(A, np.pad(y, (0, shape[1])), lapack_driver="gelsy")[0]
+    assert linalg.norm(theta - expected) < 1e-13 * linalg.norm(expected)
+
+
+@pytest.mark.parametrize(("lam", "factor"), [(0, 1), (1, 0), (1e-9, 1)])
+def test_a_repeated_column_shares_its_slope_evenly(lam, factor, factorised):
+    X, y = scattered(3000, 899)
+    X = sparse.hstack([2 * X[:, [0]], X]).tocsr()
+    factors = np.r_[factor, factor, np.ones(898)]
+    slopes = jaxreg.fit(X, y, lam, family="linear", penalty_factor=factors).coef
+    assert_allclose(slopes[0], 2 * slopes[1], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("agreement", "falls_back"), [(0, False), (0.95, True)])
+def test_scores_are_those_of_refits_either_way(agreement, falls_back, dtype, factorised):
+    X, y, weights = two_factors(agreement, dtype)
+    cv = jaxreg.cross_validate(X, y, LAMS, family="linear", cv=FOLD, sample_weight=weights)
+    assert any(tasks[0].fold is not None for tasks in factorised) == falls_back
 
     data = X.toarray().astype(float), y.astype(float), weights
     expected = [[refit_error(*data, lam, fold == FOLD) for lam in LAMS] for fold in (0, 1)]
