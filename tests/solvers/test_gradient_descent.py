@@ -13,6 +13,7 @@ X, Y = RNG.normal(size=(20, 2)), RNG.integers(2, size=20)
 def test_each_step_is_the_textbook_update(dtype):
     alpha, lam, theta, history = 0.3, 4.0, np.ones(3), []
     solution = gradient_descent(logistic_cost, theta, (X, Y, lam), alpha=alpha, steps=10)
+    theta = theta.copy()  # JAX may not have read the first yet
     for step in range(11):
         h = expit(theta[0] + X @ theta[1:])
         history.append(-np.log(np.where(Y, h, 1 - h)).mean() + lam / 40 * theta[1:] @ theta[1:])
