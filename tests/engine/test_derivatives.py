@@ -209,8 +209,9 @@ def test_every_product_has_the_highest_precision(family, shape):
     products = [e for e in equations(program.jaxpr) if e.primitive.name == "dot_general"]
     assert len(products) > 20
     presets = jax.lax.DotAlgorithmPreset
-    full = {(jax.lax.Precision.HIGHEST,) * 2, presets.F32_F32_F32, presets.F64_F64_F64}
-    assert {e.params["precision"] for e in products} <= full
+    own = {"float32": presets.F32_F32_F32, "float64": presets.F64_F64_F64}
+    others = [e for e in products if e.params["precision"] != own[e.invars[0].aval.dtype.name]]
+    assert {e.params["precision"] for e in others} == {(jax.lax.Precision.HIGHEST,) * 2}
 
 
 def test_rows_on_four_devices():
