@@ -47,6 +47,7 @@ class Engine:
     def has_leave_one_out(self) -> bool:
         """Whether ridge's closed form gives the leave-one-out scores."""
         problem = self.problem
+        # Stricter than `has_closed_form`, which must still hold once the columns are padded.
         small = self._wide or problem.columns < LARGEST_FACTOR
         plain = problem.method == "auto" and not problem.standardized.any()
         return problem.family.quadratic and small and plain

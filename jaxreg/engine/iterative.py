@@ -83,7 +83,6 @@ def try_iterating(
     How many steps it needs shows only on trying, so they get the time of that closed form.
     """
     problem, run = attempt.view.space.problem, _run_for(attempt)
-    steps = steps_before_closed_form(attempt.view.design, run.plan, *attempt.counts)
     if min(problem.X.shape[0], problem.columns) <= LARGEST_EXACT:
         kept = any(task.keep for task in attempt.tasks.values())
         # Only the closed form gives dependent columns the least norm where no penalty does.
@@ -92,8 +91,8 @@ def try_iterating(
             return {}
         if kept and problem.dtype == np.float64:
             run = run._replace(limits=run.limits._replace(**_LAST_DIGITS))
-    # Even easy data takes a step or two for each digit of the cost.
-    if steps >= max(20, -1.5 * np.log10(run.limits.tol)):
+    steps = steps_before_closed_form(attempt.view.design, run.plan, run.limits.tol, *attempt.counts)
+    if steps:
         run = run.on_trial(min(steps, run.limits.max_iter), Status.MAX_ITER, Status.STALLED)
         with contextlib.suppress(_DiagonalTooWeak):
             return _solve(attempt, outcome, scorer, advance, run)

@@ -106,14 +106,16 @@ def plan_for(
 
 
 def steps_before_closed_form(
-    design: Design, plan: Plan, folds: int, lams: int, outputs: int
+    design: Design, plan: Plan, tol: float, folds: int, lams: int, outputs: int
 ) -> int:
     """How many steps a wave of sparse ridge may take; 0 if iterating is not worth a try."""
     shape = design.share()
     seconds = shape.sparse_closed_form(folds, lams)
     waves = folds * lams * outputs / plan.fits
     steps = int(seconds / (waves * shape.step(plan.fits, 0)))
-    return 0 if plan.dense or seconds < 0.02 else steps
+    # Even easy data takes a step or two for each digit of the cost.
+    least = max(20, -1.5 * math.log10(tol))
+    return 0 if plan.dense or steps < least or seconds < 0.02 else steps
 
 
 def for_one_stream(design: Design, plan: Plan) -> Design:

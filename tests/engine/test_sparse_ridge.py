@@ -8,7 +8,8 @@ from scipy import linalg, sparse
 from sklearn.linear_model import Ridge
 
 import jaxreg
-from jaxreg.engine import driver
+from jaxreg.engine import driver, iterative
+from tests.promise import assert_promise
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best λ")
 
@@ -34,11 +35,11 @@ def refit_error(X, y, weights, lam, test):
 
 @pytest.fixture
 def factorised(monkeypatch):
-    """The tasks of each call of the closed form."""
+    """The attempts that the closed form gets."""
     closed_form, calls = driver.solve_closed_form, []
 
     def watched(attempt, *others):
-        calls.append(list(attempt.tasks.values()))
+        calls.append(attempt)
         return closed_form(attempt, *others)
 
     monkeypatch.setattr(driver, "solve_closed_form", watched)
@@ -71,13 +72,25 @@ def test_a_repeated_column_shares_its_slope_evenly(lam, factor, factorised):
     factors = np.r_[factor, factor, np.ones(898)]
     slopes = jaxreg.fit(X, y, lam, family="linear", penalty_factor=factors).coef
     assert_allclose(slopes[0], 2 * slopes[1], rtol=1e-6)
+    assert factorised
+
+
+def test_a_wide_x_of_many_rows_falls_back_on_its_row_space(dtype, factorised, monkeypatch):
+    monkeypatch.setattr(iterative, "steps_before_closed_form", lambda *_: 0)
+    monkeypatch.setattr(driver, "LARGEST_EXACT", 100)
+    monkeypatch.setattr(driver, "row_space_pays", lambda *_: False)
+    X, y = scattered(300, 900)
+    X, y = X[np.r_[:300, :10]].astype(dtype), y[np.r_[:300, 10:20]].astype(dtype)
+    path = jaxreg.sweep(X, y, [*LAMS, 1e-9], family="linear")
+    assert factorised[0].view.design.width < 400
+    assert_promise(path, X.toarray(), y)
 
 
 @pytest.mark.parametrize(("agreement", "falls_back"), [(0, False), (0.95, True)])
 def test_scores_are_those_of_refits_either_way(agreement, falls_back, dtype, factorised):
     X, y, weights = two_factors(agreement, dtype)
     cv = jaxreg.cross_validate(X, y, LAMS, family="linear", cv=FOLD, sample_weight=weights)
-    assert any(tasks[0].fold is not None for tasks in factorised) == falls_back
+    assert any(attempt.tasks[0].fold is not None for attempt in factorised) == falls_back
 
     data = X.toarray().astype(float), y.astype(float), weights
     expected = [[refit_error(*data, lam, fold == FOLD) for lam in LAMS] for fold in (0, 1)]
