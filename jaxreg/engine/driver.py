@@ -13,6 +13,7 @@ from jaxreg.engine.columns import Penalty, column_variances
 from jaxreg.engine.design import Design
 from jaxreg.engine.estimates import WIDE, Shape, row_space_pays
 from jaxreg.engine.iterative import LARGEST_EXACT, solve_iteratively, try_iterating
+from jaxreg.engine.placement import bucket
 from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.sharding import on_shards
@@ -116,10 +117,11 @@ class Engine:
         problem = self.problem
         rows, columns = problem.X.shape[0], problem.columns
         # With few enough rows even the careful ways are cheap in the row space. A larger sparse X
-        # tries it at most once, unless its own columns would be factorised otherwise.
+        # tries it at most once, unless that spares it a larger factorisation of its own columns.
         few = rows <= (LARGEST_EXACT if problem.family.quadratic else 256)
         factorised = has_closed_form(problem, rows if self._wide and few else columns)
-        reduce = self._wide and (few or factorised or one_out or not self._sparse)
+        smaller = factorised and WIDE * bucket(rows) < columns  # the rows are padded
+        reduce = self._wide and (few or smaller or one_out or not self._sparse)
         if self._sparse and factorised and not one_out:
             yield Level(self._dtypes()[0], trial=True)
         if reduce:

@@ -75,14 +75,17 @@ def test_a_repeated_column_shares_its_slope_evenly(lam, factor, factorised):
     assert factorised
 
 
-def test_a_wide_x_of_many_rows_falls_back_on_its_row_space(dtype, factorised, monkeypatch):
+@pytest.mark.parametrize(("columns", "reduced"), [(900, True), (395, False)])
+def test_wide_x_falls_back_on_its_row_space_if_smaller(
+    columns, reduced, dtype, factorised, monkeypatch
+):
     monkeypatch.setattr(iterative, "steps_before_closed_form", lambda *_: 0)
     monkeypatch.setattr(driver, "LARGEST_EXACT", 100)
     monkeypatch.setattr(driver, "row_space_pays", lambda *_: False)
-    X, y = scattered(300, 900)
+    X, y = scattered(300, columns)
     X, y = X[np.r_[:300, :10]].astype(dtype), y[np.r_[:300, 10:20]].astype(dtype)
     path = jaxreg.sweep(X, y, [*LAMS, 1e-9], family="linear")
-    assert factorised[0].view.design.width < 400
+    assert factorised[0].view.design.sparse != reduced
     assert_promise(path, X.toarray(), y)
 
 
