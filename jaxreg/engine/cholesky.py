@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
 from jaxreg.engine.products import with_diagonal
+from jaxreg.objective.families import Array
 
 
 def cholesky(a: jax.Array) -> jax.Array:
@@ -57,16 +58,18 @@ def _direct(a: jax.Array) -> jax.Array:
     return solve_triangular(cholesky(a), jnp.eye(len(a), dtype=a.dtype), lower=True)
 
 
-def shifted(factor: Callable[[jax.Array], jax.Array], a: jax.Array) -> tuple[jax.Array, jax.Array]:
+def shifted(factor: Callable, a: Array, loop: Callable = jax.lax.while_loop) -> tuple[Array, Array]:
     """Factor `a` with its diagonal set to 1 plus the least shift that works. Returns that too."""
+    xp = a.__array_namespace__()
 
-    def failed(state: tuple[jax.Array, jax.Array]) -> jax.Array:
+    def failed(state: tuple[Array, Array]) -> Array:
         result, shift = state
         return ~(result[-1, -1] > 0) & (shift < 1)
 
-    def retry(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def retry(state: tuple[Array, Array]) -> tuple[Array, Array]:
         shift = state[1] * 16
         return factor(with_diagonal(a, 1 + shift)), shift
 
-    first = jnp.asarray(jnp.finfo(a.dtype).eps / 16)
-    return jax.lax.while_loop(failed, retry, (jnp.zeros_like(a), first))
+    return loop(
+        failed, retry, (xp.zeros(a.shape, a.dtype), xp.asarray(jnp.finfo(a.dtype).eps / 16))
+    )

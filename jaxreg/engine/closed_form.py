@@ -47,7 +47,8 @@ def _solve_task(
     host_weights = task.weights()
     weights = space.weights(host_weights)
     sums = TrainingSums(view, weights, None if attempt.thorough else task.removed)
-    gram, diagonal, penalty = sums.moments()
+    moments = sums.moments()
+    penalty = moments[2]
     room = problem.layout.block_bytes // size // max(design.width, 1024) // 8
     targets = even_block(problem.outputs, room)
 
@@ -57,8 +58,8 @@ def _solve_task(
         rows, values = np.flatnonzero(band.any(1)), np.unique(lams[band])
         exact, middle = (False, 0) if attempt.limit else (len(values) > 1, middle)
         at = dtype.type(middle), values[[0, -1]].astype(dtype)
-        spectrum, on_device = ridge.diagonalise(gram, diagonal, penalty, *at, exact=exact)
-        inflation = np.asarray(on_device)
+        spectrum, inflation = ridge.diagonalise(design.layout, moments, *at, exact=exact)
+        inflation = np.asarray(inflation)
         if not inflation <= most_growth:
             doubt |= band
             if dtype == np.float32:  # float64 always follows

@@ -7,6 +7,8 @@ import math
 import jax
 import jax.numpy as jnp
 
+from jaxreg.objective.families import Array
+
 _PANEL = 192
 """Columns per panel of a symmetric product. Narrower panels lose more speed than they skip work."""
 FEW_LANES = 4
@@ -58,13 +60,14 @@ def sum_in_runs(a: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(runs).sum(-1, keepdims=True)
 
 
-def diagonal_of(a: jax.Array) -> jax.Array:
+def diagonal_of(a: Array) -> Array:
     """As a slice, which fuses. `jnp.diagonal` compiles a gather and its indices."""
-    return jax.lax.slice(a.ravel(), (0,), (a.size,), (len(a) + 1,))
+    return a.ravel()[:: len(a) + 1]
 
 
-def with_diagonal(a: jax.Array, diagonal: jax.Array) -> jax.Array:
-    return jnp.where(jnp.eye(len(a), dtype=bool), diagonal, a)
+def with_diagonal(a: Array, diagonal: Array) -> Array:
+    xp = a.__array_namespace__()
+    return xp.where(xp.eye(len(a), dtype=bool), diagonal, a)
 
 
 def lower_panels(a: jax.Array) -> list[list[jax.Array]]:

@@ -7,20 +7,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 
+from jaxreg.engine import host
 from jaxreg.engine.columns import Penalty, fold_penalties
-from jaxreg.engine.design import Design, Rows, pick
+from jaxreg.engine.design import Design, Layout, Rows, pick
 from jaxreg.engine.lanes import Lanes, evaluate
+from jaxreg.engine.placement import aligned_zeros
 from jaxreg.engine.products import diagonal_of, with_diagonal
 from jaxreg.engine.programs import jit_recent
-from jaxreg.engine.sharding import default_device, front_door_options, on_shards
-from jaxreg.engine.spectrum import Spectrum, coupling, factorise, rotated
-from jaxreg.objective.families import Family
+from jaxreg.engine.sharding import front_door_options, on_shards
+from jaxreg.engine.spectrum import Spectrum, factorise
+from jaxreg.objective.families import Array, Family
 
-_LEAST_FOR_SCIPY = 600
-"""JAX 0.12's LAPACK uses one core, and takes two to three times as long as SciPy's. But SciPy's
-threads spin for a while after their work, which costs more than a smaller matrix gains."""
 _MOST_PASSES = 4
 _ENTRY_ERROR = 4
 """In eps: what a factorised matrix's entries are typically off by."""
@@ -40,58 +38,62 @@ def moments_without(
 ) -> tuple[jax.Array, ...]:
     """Like `moments`, by taking some rows off those of all rows, whose rounding errors stay."""
     weights, all_weights, (index,) = per_row
-    gram = whole - design.take(index, used).gram(pick(all_weights[0], index))
-    floor = jnp.finfo(gram.dtype).eps * diagonal_of(whole)
-    gram = with_diagonal(gram, jnp.maximum(floor, diagonal_of(gram)))
+    gram = less(whole, design.take(index, used).gram(pick(all_weights[0], index)))
     return gram, diagonal_of(whole), fold_penalties(design, weights, penalty)
 
 
+def less(whole: Array, part: Array) -> Array:
+    """The difference of two AᵀWA, whose diagonal rounding must not make negative."""
+    gram, floor = whole - part, jnp.finfo(whole.dtype).eps * diagonal_of(whole)
+    return with_diagonal(gram, whole.__array_namespace__().maximum(floor, diagonal_of(gram)))
+
+
+penalties = on_shards()(fold_penalties)
+
+
 def diagonalise(
-    gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: Any, ends: Any, *, exact: bool
-) -> tuple[Spectrum, jax.Array]:
+    layout: Layout, moments: tuple[Array, ...], lam: Any, ends: Any, *, exact: bool
+) -> tuple[Spectrum, Array]:
     """The spectrum at `lam`, and how much its rounding errors grow at the `ends` of its band."""
-    if not exact or len(gram) < _LEAST_FOR_SCIPY or default_device().platform != "cpu":
-        return _on_device(gram, diagonal, penalty, lam, ends, exact=exact)
-    spectrum, coupled = _before_rotation(gram, penalty, lam)
-    matrix = np.asarray(coupled).T
-    _, vectors, failed = scipy.linalg.get_lapack_funcs("syevd", (matrix,))(matrix, lower=True)
-    rotation = vectors.T * np.nan if failed else vectors.T  # as JAX reports it
-    return _after_rotation(spectrum, rotation, diagonal, penalty, ends)
+    if not host.serves(layout):
+        return _on_device(*moments, lam, ends, exact=exact)
+    gram, diagonal, (penalty,) = map(np.asarray, moments)
+    size = np.flatnonzero(diagonal).max(initial=0) + 1  # the rest is padding
+    gram, diagonal, penalty = gram[:size, :size], diagonal[:size], penalty[:size]
+    with host.threads_for(size):
+        spectrum = factorise(gram, penalty, lam, exact, host.LAPACK)
+    spectrum, inflation = _with_inflation(spectrum, diagonal, penalty, ends)
+    return _padded(spectrum, len(moments[0])), inflation
 
 
 @functools.partial(jit_recent, options=front_door_options)
 @jax.default_matmul_precision("highest")
 def _on_device(
     gram: jax.Array, diagonal: jax.Array, penalty: jax.Array, lam: Any, ends: Any, *, exact: bool
-) -> tuple[Spectrum, jax.Array]:
-    return _with_inflation(factorise(gram, penalty[0], lam, exact), diagonal, penalty, ends)
-
-
-@jit_recent
-@jax.default_matmul_precision("highest")
-def _before_rotation(gram: jax.Array, penalty: jax.Array, lam: Any) -> tuple[Spectrum, jax.Array]:
-    spectrum = factorise(gram, penalty[0], lam, exact=False)
-    return spectrum, coupling(spectrum, penalty[0])
-
-
-@jit_recent
-@jax.default_matmul_precision("highest")
-def _after_rotation(
-    spectrum: Spectrum, rotation: jax.Array, diagonal: jax.Array, penalty: jax.Array, ends: Any
-) -> tuple[Spectrum, jax.Array]:
-    return _with_inflation(rotated(spectrum, penalty[0], rotation), diagonal, penalty, ends)
+) -> tuple[Spectrum, Array]:
+    return _with_inflation(factorise(gram, penalty[0], lam, exact), diagonal, penalty[0], ends)
 
 
 def _with_inflation(
-    spectrum: Spectrum, diagonal: jax.Array, penalty: jax.Array, ends: jax.Array
-) -> tuple[Spectrum, jax.Array]:
-    # The rotation's rounding must not give an empty column a slope.
-    basis = spectrum.basis * (diagonal > 0)
+    spectrum: Spectrum, diagonal: Array, penalty: Array, ends: Array
+) -> tuple[Spectrum, Array]:
+    xp, basis = diagonal.__array_namespace__(), spectrum.basis
+    basis *= diagonal > 0  # the rotation's rounding must not give an empty column a slope
     spectrum = spectrum._replace(basis=basis, diagonal=diagonal)
     spectrum = jax.tree.map(lambda a: a[None, None], spectrum)
-    variances = spectrum.filters(ends[:, None])[0, :, 0] @ basis**2
-    inflation = variances * (diagonal + jnp.maximum(ends, spectrum.lam[0, 0])[:, None] * penalty)
-    return spectrum, jnp.maximum(inflation.max(), spectrum.inflation[0, 0])
+    variances = xp.einsum("ed,dc->ec", spectrum.filters(ends[:, None])[0, :, 0], basis**2)
+    inflation = variances * (diagonal + xp.maximum(ends, spectrum.lam[0, 0])[:, None] * penalty)
+    return spectrum, xp.maximum(inflation.max(), spectrum.inflation[0, 0])
+
+
+def _padded(spectrum: Spectrum, width: int) -> Spectrum:
+    """The added directions are empty, and take the filter of the last, so that `compress` can."""
+    size = spectrum.data.shape[-1]
+    basis = aligned_zeros((1, 1, width, width), spectrum.basis.dtype)
+    diagonal = np.zeros_like(basis[..., 0])
+    basis[..., :size, :size], diagonal[..., :size] = spectrum.basis, spectrum.diagonal
+    data, penalty = (a.take(range(width), -1, mode="clip") for a in spectrum[1:3])
+    return Spectrum(jax.device_put(basis, may_alias=True), data, penalty, diagonal, *spectrum[4:])
 
 
 def _correlations(design: Design, rows: Rows) -> jax.Array:

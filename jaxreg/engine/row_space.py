@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 
+from jaxreg.engine import host
 from jaxreg.engine.cholesky import cholesky, shifted
 from jaxreg.engine.design import Design
+from jaxreg.engine.placement import aligned_zeros
 from jaxreg.engine.plan import even_block
 from jaxreg.engine.products import diagonal_of, lower_panels, mirrored
 from jaxreg.engine.sharding import on_shards
@@ -39,11 +42,11 @@ def column_weights(squares: Array, penalty: Array) -> Array:
 
 @on_shards()
 def reduce(
-    design: Design, _: None, penalty: jax.Array, kept: jax.Array
+    design: Design, _: None, penalty: jax.Array, kept: jax.Array, kernel: Any = None
 ) -> tuple[Design, jax.Array, RowSpace]:
     """The design [kept columns, L], its penalty, and the way back."""
     spread = reciprocal(jnp.asarray(penalty)).at[kept].set(0)
-    kernel = _kernel(design, spread)
+    kernel = _kernel(design, spread) if kernel is None else kernel
     norms = jnp.sqrt(diagonal_of(kernel))
     scale = reciprocal(norms)
     lower = shifted(cholesky, kernel * scale * scale[:, None])[0]
@@ -63,6 +66,16 @@ def expand(design: Design, _: None, space: RowSpace, u: jax.Array) -> jax.Array:
     alpha = solve_triangular(space.lower, reduced.T, lower=True, trans=1).T
     slopes = design.back(alpha * reciprocal(space.norms)) * space.spread
     return slopes.at[:, space.kept].set(direct)
+
+
+def host_kernel(design: Design, penalty: np.ndarray, kept: np.ndarray) -> jax.Array:
+    """X·P⁻¹·Xᵀ for `reduce`, of a design that the host holds."""
+    spread, rows = reciprocal(penalty), int(design.used)
+    spread[kept] = 0
+    kernel = aligned_zeros((design.height, design.height), design.dtype)
+    columns = np.asarray(design.matrix)[:rows].T
+    kernel[:rows, :rows] = host.gram(columns, spread, design.layout.block_bytes)
+    return jax.device_put(kernel, may_alias=True)
 
 
 def _kernel(design: Design, spread: jax.Array) -> jax.Array:

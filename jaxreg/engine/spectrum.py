@@ -1,5 +1,6 @@
 """One factorisation of a Hessian H that inverts H + λ·diag(p) for many λ."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,15 +15,15 @@ from jaxreg.objective.families import Array
 class Spectrum(NamedTuple):
     """(H + λP)⁻¹ = Bᵀ·diag(1 / (data + λ·penalty))·B. Leading axes are (folds, outputs or 1)."""
 
-    basis: jax.Array
+    basis: Array
     """B. Where H is only a diagonal, the column means that B takes off by way of the intercept."""
     data: Array
     penalty: Array
-    diagonal: jax.Array
+    diagonal: Array
     """Of H."""
-    lam: jax.Array
+    lam: Array
     """The λ that it was built at."""
-    inflation: jax.Array
+    inflation: Array
     """The largest variance inflation factor of H + λP: how much rounding errors grow."""
 
     @property
@@ -61,39 +62,42 @@ def reciprocal(a: Array) -> Array:
     return a.__array_namespace__().where(a > jnp.finfo(a.dtype).tiny ** 0.8, 1 / a, 0)
 
 
-def factorise(hessian: jax.Array, penalty: jax.Array, lam: jax.Array, exact: bool) -> Spectrum:
+class Algebra(NamedTuple):
+    """The two steps of a factorisation that depend on the library that runs it."""
+
+    inverse_cholesky: Callable[[Array], tuple[Array, Array]]
+    """L⁻¹, and the shift of the diagonal that it took."""
+    turned: Callable[[Array, Array], Array]
+    """From a lower triangle B and a matrix R: VᵀB, for the eigenvectors V of R·Rᵀ."""
+
+
+def _turned(lower: jax.Array, root: jax.Array) -> jax.Array:
+    return jax.lax.linalg.eigh(jnp.inner(root, root), symmetrize_input=False)[0].T @ lower
+
+
+XLA = Algebra(functools.partial(shifted, inverse_cholesky), _turned)
+
+
+def factorise(
+    hessian: Array, penalty: Array, lam: Array, exact: bool, algebra: Algebra = XLA
+) -> Spectrum:
     """Whiten H + λP. `exact` also diagonalises P, so that the result holds at every other λ.
 
     An `eigh` of H itself would lose the columns of small scale. Here the error depends only on
     how collinear the columns are, and on how far another λ lies from this one.
     """
+    xp, eps = hessian.__array_namespace__(), jnp.finfo(hessian.dtype).eps
     diagonal = diagonal_of(hessian)
-    scale = jnp.sqrt(reciprocal(diagonal + lam * penalty))
-    inverse, shift = shifted(inverse_cholesky, hessian * scale * scale[:, None])
+    scale = xp.sqrt(reciprocal(diagonal + lam * penalty))
+    basis = hessian * scale
+    basis *= scale[:, None]  # in place for NumPy, where fresh memory costs more than arithmetic
+    basis, shift = algebra.inverse_cholesky(basis)
     # A shift that had to grow hides how near to singular the matrix is.
-    inflation = (inverse**2).sum(0).max()
-    inflation = jnp.where(shift > 2 * jnp.finfo(shift.dtype).eps, jnp.inf, inflation)
-    basis = inverse * scale
-    spectrum = Spectrum(basis, *_shares(basis, penalty, lam), diagonal, lam, inflation)
-    if not exact:
-        return spectrum
-    vectors, _ = jax.lax.linalg.eigh(coupling(spectrum, penalty), symmetrize_input=False)
-    return rotated(spectrum, penalty, vectors.T)
-
-
-def coupling(spectrum: Spectrum, penalty: jax.Array) -> jax.Array:
-    """λP in the spectrum's basis."""
-    root = spectrum.basis * jnp.sqrt(spectrum.lam * penalty)
-    return jnp.inner(root, root)
-
-
-def rotated(spectrum: Spectrum, penalty: jax.Array, rotation: jax.Array) -> Spectrum:
-    basis = rotation @ spectrum.basis
-    data, share = _shares(basis, penalty, spectrum.lam)
-    return spectrum._replace(basis=basis, data=data, penalty=share)
-
-
-def _shares(basis: jax.Array, penalty: jax.Array, lam: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The diagonals of H and P in a basis that whitens H + λP."""
-    share = (basis**2 * penalty).sum(1)
-    return jnp.maximum(1 - lam * share, jnp.finfo(share.dtype).eps), share
+    inflation = xp.where(shift > 2 * eps, xp.inf, (basis**2).sum(0).max())
+    basis *= scale
+    if exact:
+        basis = algebra.turned(basis, basis * xp.sqrt(lam * penalty))
+    squares = basis**2
+    squares *= penalty
+    share = squares.sum(1)
+    return Spectrum(basis, xp.maximum(1 - lam * share, eps), share, diagonal, lam, inflation)

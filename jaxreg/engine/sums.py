@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.engine import ridge
+from jaxreg.engine import host, ridge
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.views import View
 
@@ -26,6 +26,8 @@ class TrainingSums:
     def moments(self) -> tuple[Any, Any, Any]:
         """AᵀWA, the diagonal that sets the size of its rounding errors, and the penalty."""
         design, penalty = self.view.design, self.view.penalty
+        if host.holds(design):
+            return *self._host_moments(), ridge.penalties(design, self.weights, penalty)
         whole = self._whole("gram", lambda weights: ridge.moments(design, weights, penalty))
         if self.removed is None:
             return whole
@@ -40,6 +42,19 @@ class TrainingSums:
             return ridge.project(design, None, spectrum, whole, None)
         per_row = rows(self._all_weights(), outputs), self.removed.local
         return ridge.project(design, per_row, spectrum, whole, self.removed.used)
+
+    def _host_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        design = self.view.design
+
+        def gram(weights: Any) -> np.ndarray:
+            matrix, room = np.asarray(design.matrix), design.layout.block_bytes
+            return host.gram(matrix, np.asarray(weights)[0], room)
+
+        whole = self._whole("gram", gram)
+        if self.removed is None:
+            return whole, whole.diagonal()
+        removed = np.subtract(self._all_weights(), np.asarray(self.weights))
+        return ridge.less(whole, gram(removed)), whole.diagonal()
 
     def _all_weights(self) -> jax.Array:
         cache, space = self.view.cache, self.view.space

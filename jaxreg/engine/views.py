@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxreg.engine import row_space
+from jaxreg.engine import host, row_space
 from jaxreg.engine.columns import Penalty, column_squares, fold_penalties
 from jaxreg.engine.design import Design
 from jaxreg.engine.orthogonal import Orthogonaliser, triangles
@@ -60,7 +60,8 @@ def reduced_view(view: View, weights: np.ndarray) -> View:
     count = bucket(int((weight > _DROWNING * lightest).sum()))
     kept = np.argpartition(-weight[1:], min(count, len(weight) - 1) - 1)[: count - 1] + 1
     kept = np.concatenate([[0], kept]).astype(np.int32)
-    reduced, penalty, basis = row_space.reduce(design, None, penalty, kept)
+    kernel = row_space.host_kernel(design, penalty, kept) if host.holds(design) else None
+    reduced, penalty, basis = row_space.reduce(design, None, penalty, kept, kernel)
 
     def lift(u: np.ndarray) -> np.ndarray:
         lanes = u.reshape(-1, u.shape[-1])

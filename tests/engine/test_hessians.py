@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg.engine import iterative, ridge
+from jaxreg.engine import iterative
 from jaxreg.engine.cholesky import inverse_cholesky
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes
@@ -28,7 +28,7 @@ def test_the_inverse_factor_is_that_of_lapack(size, dtype):
 @pytest.mark.parametrize("largest", [1e3, 1e25], ids=["mixed scales", "squares past float32"])
 def test_a_ridge_sweep_wide_enough_for_scipys_eigenvectors(largest, dtype):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(900, ridge._LEAST_FOR_SCIPY))
+    X = rng.normal(size=(900, 600))
     y = (X.sum(1) + rng.normal(size=len(X))).astype(dtype)
     X = (X * np.geomspace(1e-2, largest, X.shape[1])).astype(dtype)
     assert_promise(jaxreg.sweep(X, y, [100.0, 1.0, 0.01], family="linear"), X, y)
