@@ -16,8 +16,8 @@ from jaxreg.engine.design import Design, Layout
 from jaxreg.engine.spectrum import Algebra
 from jaxreg.engine.streams import checkpoint, own_cores, side_by_side, without_blas_threads
 
-_LEAST_FOR_THREADS = 400
-"""BLAS's threads spin for a while after their work, which costs more than a smaller matrix gains."""
+_THREADS_FLOPS = 1 << 30
+"""What repays BLAS's own threads, which spin on after their work and starve XLA's."""
 _STREAM_FLOPS = 1 << 25
 """What repays starting a thread."""
 
@@ -56,15 +56,16 @@ def gram(matrix: np.ndarray, weights: np.ndarray, block_bytes: int) -> np.ndarra
 
 
 def _weighted(matrix: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """√W·A at some ascending rows, without a copy where that is possible."""
-    index: Any = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+    """√W·A at some ascending rows. A few of weight 0 between them cost less than gathering."""
+    index: Any = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < 1.05 * len(rows) else rows
     chunk, weights = matrix[index], weights[index]
     return chunk if (weights == 1).all() else chunk * np.sqrt(weights)[:, None]
 
 
-def threads_for(size: int) -> contextlib.AbstractContextManager:
-    """Around the factorisation of a matrix of this size."""
-    return without_blas_threads() if size < _LEAST_FOR_THREADS else contextlib.nullcontext()
+def threads_for(size: int, exact: bool) -> contextlib.AbstractContextManager:
+    """Around `factorise`, for a matrix of this size."""
+    flops = size**3 * (6 if exact else 2 / 3)
+    return without_blas_threads() if flops < _THREADS_FLOPS else contextlib.nullcontext()
 
 
 # LAPACK reads by columns, so it is handed transposes, in which lower triangles are upper ones.

@@ -58,9 +58,9 @@ def diagonalise(
     if not host.serves(layout):
         return _on_device(*moments, lam, ends, exact=exact)
     gram, diagonal, (penalty,) = map(np.asarray, moments)
-    size = np.flatnonzero(diagonal).max(initial=0) + 1  # the rest is padding
+    size = int(np.flatnonzero(diagonal).max(initial=0)) + 1  # the rest is padding
     gram, diagonal, penalty = gram[:size, :size], diagonal[:size], penalty[:size]
-    with host.threads_for(size):
+    with host.threads_for(size, exact):
         spectrum = factorise(gram, penalty, lam, exact, host.LAPACK)
     spectrum, inflation = _with_inflation(spectrum, diagonal, penalty, ends)
     return _padded(spectrum, len(moments[0])), inflation

@@ -6,12 +6,13 @@ import pytest
 
 import jaxreg
 from jaxreg.api import devices
-from jaxreg.engine import placement, plan
+from jaxreg.engine import host, placement, plan
 from jaxreg.engine.design import Design, Layout
 from jaxreg.engine.path import limits_for
 from jaxreg.engine.products import product_in_runs
 from jaxreg.engine.sharding import GPU_OPTIONS
 from jaxreg.objective.families import LOGISTIC
+from tests.api.test_cross_validation import checked
 from tests.promise import checked_sweep, problem
 
 ACCELERATOR = Layout(1 << 30, 1 << 26, on_cpu=False)
@@ -37,6 +38,14 @@ def test_x_sent_in_strips_keeps_the_promise(kind, dtype, strips):
     X, y = problem(kind, dtype, rows=237)
     checked_sweep(kind, np.asfortranarray(X) + dtype(100), y)
     assert len(set(strips)) >= 8
+
+
+@pytest.mark.filterwarnings("ignore:the best λ")
+@pytest.mark.parametrize("shape", [(240, 7), (40, 150)], ids=["tall", "wide"])
+def test_ridge_folds_without_the_hosts_blas(shape, dtype, strips, monkeypatch):
+    monkeypatch.setattr(host, "gram", None)
+    monkeypatch.setattr(host, "LAPACK", None)
+    checked("linear", *problem("linear", dtype, *shape), cv=np.arange(shape[0]) % 3)
 
 
 def test_a_small_job_aims_at_the_same_digits_on_any_device():

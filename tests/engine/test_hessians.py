@@ -26,7 +26,7 @@ def test_the_inverse_factor_is_that_of_lapack(size, dtype):
 
 
 @pytest.mark.parametrize("largest", [1e3, 1e25], ids=["mixed scales", "squares past float32"])
-def test_a_ridge_sweep_wide_enough_for_scipys_eigenvectors(largest, dtype):
+def test_a_ridge_sweep_wide_enough_for_the_threads_of_blas(largest, dtype):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 600))
     y = (X.sum(1) + rng.normal(size=len(X))).astype(dtype)
