@@ -18,7 +18,7 @@ from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
-from jaxreg.engine.views import View, orthogonal_views, plain_view, reduced_view
+from jaxreg.engine.views import LEAST_IN_FLOAT32, View, in_float32, orthogonal_views, plain_view, reduced_view
 from jaxreg.engine.workspace import Workspace
 from jaxreg.solvers.solution import Status
 
@@ -30,6 +30,8 @@ class Level(NamedTuple):
     orthogonal: bool = False
     limit: bool = False
     """Orthogonal at λ = 0, for leave-one-out scores where a row fits itself."""
+    rounded: bool = False
+    """In float32, once the row space has been found in float64."""
     trial: bool = False
     """Iterating, for only as long as the closed form of the next level would take."""
 
@@ -124,12 +126,16 @@ class Engine:
         reduce = self._wide and (few or smaller or one_out or not self._sparse)
         if self._sparse and factorised and not one_out:
             yield Level(self._dtypes()[0], trial=True)
+        in_row_space = [Level(np.float64, reduced=True)]
+        # Ridge on wide data leaves residuals that float32 would drown.
+        if not few and not problem.family.quadratic and np.float32 in self._dtypes():
+            in_row_space.insert(0, in_row_space[0]._replace(rounded=True))
         if reduce:
-            yield Level(np.float64, reduced=True)
+            yield from in_row_space
             yield from self._careful_levels(True, one_out)
         else:
             if self._wide and self._row_space_pays(lanes):
-                yield Level(np.float64, reduced=True)
+                yield from in_row_space
             yield from map(Level, self._dtypes())
             if self._wide:
                 yield Level(np.float64, reduced=True, thorough=True)
@@ -169,6 +175,8 @@ class Engine:
             view = self._view(level.dtype, level.reduced and not own_penalty)
             if own_penalty:
                 view = reduced_view(view, tasks[group[0]].weights())
+            if level.rounded and view.least_lam < np.inf:
+                view = in_float32(view)
             wanted = pending[group].any(0) & (lams >= view.least_lam)
             if not wanted.any():
                 continue
@@ -185,13 +193,13 @@ class Engine:
 
 
 def _squares_fit_float32(X: Any) -> bool:
-    """Judged from a few rows. An overflow shows in the results, but an underflow may not."""
+    """Judged from a few rows. An overflow shows in the results."""
     if isinstance(X, jax.Array):
         return True
     few = X.data if scipy.sparse.issparse(X) else X
     sizes = np.abs(few[:: max(len(few) // 32, 1)])
     sizes = sizes if sizes.ndim == 1 else sizes.max(0)
-    return not ((sizes > 0) & (sizes < 1e-12)).any()
+    return not ((sizes > 0) & (sizes < LEAST_IN_FLOAT32)).any()
 
 
 def _attempt(

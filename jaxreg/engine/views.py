@@ -11,9 +11,12 @@ from jaxreg.engine.columns import Penalty, column_squares, fold_penalties
 from jaxreg.engine.design import Design
 from jaxreg.engine.orthogonal import Orthogonaliser, triangles
 from jaxreg.engine.placement import bucket
+from jaxreg.engine.programs import jit_recent
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.workspace import Workspace
 
+LEAST_IN_FLOAT32 = 1e-12
+"""The squares of a smaller column could underflow, which may not show in the results."""
 _DROWNING = 1e6
 """A column this much heavier than the lightest that the rows need stays out of the row space."""
 
@@ -73,6 +76,26 @@ def reduced_view(view: View, weights: np.ndarray) -> View:
     dependent = np.diagonal(np.asarray(basis.lower)).min() < 1e-3
     least_lam = 1e-7 * np.asarray(basis.norms).max() ** 2 * space.unit if dependent else 0
     return View(space, reduced, Penalty(penalty, None, view.penalty.intercept), lift, least_lam)
+
+
+def in_float32(view: View) -> View:
+    """A row space needs float64 to be found. Rounding it then costs what rounding X did."""
+    matrix, factor, least = _rounded(view.design.matrix, view.penalty.factor)
+    return View(
+        view.space.with_rows_in(np.float32),
+        dataclasses.replace(view.design, matrix=matrix),
+        view.penalty._replace(factor=factor),
+        lambda u: view.lift(u.astype(np.float64)),
+        view.least_lam if np.asarray(least) >= LEAST_IN_FLOAT32 else np.inf,
+    )
+
+
+@jit_recent
+def _rounded(matrix: jax.Array, factor: jax.Array) -> tuple[jax.Array, ...]:
+    """Also the least extent of a column that is not empty."""
+    extents = abs(matrix).max(0)
+    least = extents.min(initial=1, where=extents > 0)
+    return matrix.astype(np.float32), factor.astype(np.float32), least
 
 
 def orthogonal_views(view: View, weights: np.ndarray) -> Callable[[float], View]:

@@ -1,5 +1,6 @@
 """The front door's data on the device: the working copy of X, and the way back to θ."""
 
+import copy
 from typing import Any
 
 import jax
@@ -48,6 +49,12 @@ class Workspace:
             self._y = problem.y if problem.offset is None else problem.y - problem.offset
             self._offset, self._y_centre = None, self._median(self._y[self._sample])
         self._placed: dict[bytes, tuple[jax.Array, Any]] = {}
+
+    def with_rows_in(self, dtype: Any) -> "Workspace":
+        """The same copy of X, for a design of another dtype that was derived from it."""
+        other = copy.copy(self)
+        other.dtype, other._placed = np.dtype(dtype), {}
+        return other
 
     def weights(self, weights: np.ndarray) -> jax.Array:
         """(folds, rows), from those of one fold or several."""
@@ -152,11 +159,11 @@ def _with_intercept(X: Any, intercept: bool, centre: np.ndarray) -> Any:
 def _device_copy(
     X: jax.Array, live: jax.Array, intercept: bool, *, height: int, dtype: Any, layout: Layout
 ) -> tuple[jax.Array, jax.Array]:
-    def copy(X: jax.Array, live: jax.Array, intercept: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def local(X: jax.Array, live: jax.Array, intercept: jax.Array) -> tuple[jax.Array, jax.Array]:
         return centred_copy(X.astype(dtype), live[: len(X)], intercept, height, layout.axes)
 
     if layout.axes:
         split = jax.P(layout.axes)
         specs: dict[str, Any] = {"in_specs": (split, split, jax.P()), "out_specs": (split, jax.P())}
-        copy = jax.shard_map(copy, mesh=layout.mesh, check_vma=False, **specs)
-    return copy(X, live, jnp.asarray(intercept))
+        local = jax.shard_map(local, mesh=layout.mesh, check_vma=False, **specs)
+    return local(X, live, jnp.asarray(intercept))
