@@ -18,7 +18,15 @@ from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
-from jaxreg.engine.views import LEAST_IN_FLOAT32, View, in_float32, orthogonal_views, plain_view, reduced_view
+from jaxreg.engine.views import (
+    FEW_ROWS,
+    LEAST_IN_FLOAT32,
+    View,
+    in_float32,
+    orthogonal_views,
+    plain_view,
+    reduced_view,
+)
 from jaxreg.engine.workspace import Workspace
 from jaxreg.solvers.solution import Status
 
@@ -120,7 +128,7 @@ class Engine:
         rows, columns = problem.X.shape[0], problem.columns
         # With few enough rows even the careful ways are cheap in the row space. A larger sparse X
         # tries it at most once, unless that spares it a larger factorisation of its own columns.
-        few = rows <= (LARGEST_EXACT if problem.family.quadratic else 256)
+        few = rows <= (LARGEST_EXACT if problem.family.quadratic else FEW_ROWS)
         factorised = has_closed_form(problem, rows if self._wide and few else columns)
         smaller = factorised and WIDE * bucket(rows) < columns  # the rows are padded
         reduce = self._wide and (few or smaller or one_out or not self._sparse)

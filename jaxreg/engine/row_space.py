@@ -68,6 +68,17 @@ def expand(design: Design, _: None, space: RowSpace, u: jax.Array) -> jax.Array:
     return slopes.at[:, space.kept].set(direct)
 
 
+@on_shards()
+def decorrelate(reduced: Design, _: None, *, span: tuple[int, int]) -> tuple[Design, jax.Array]:
+    """The design with a span of L's columns turned to their principal axes, and those axes."""
+    columns = slice(*span)
+    head = reduced.matrix[:, columns]
+    live = jnp.arange(reduced.height)[:, None] < reduced.used
+    centred = jnp.where(live, head - head.sum(0) / reduced.used, 0).T
+    axes = jnp.linalg.eigh(jnp.inner(centred, centred))[1]
+    return dataclasses.replace(reduced, matrix=reduced.matrix.at[:, columns].set(head @ axes)), axes
+
+
 def host_kernel(design: Design, penalty: np.ndarray, kept: np.ndarray) -> jax.Array:
     """X·P⁻¹·Xᵀ for `reduce`, of a design that the host holds."""
     spread, rows = reciprocal(penalty), int(design.used)

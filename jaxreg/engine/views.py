@@ -15,6 +15,8 @@ from jaxreg.engine.programs import jit_recent
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.workspace import Workspace
 
+FEW_ROWS = 256
+"""Up to this many, iterating in the row space is cheap however it is done."""
 LEAST_IN_FLOAT32 = 1e-12
 """The squares of a smaller column could underflow, which may not show in the results."""
 _DROWNING = 1e6
@@ -75,7 +77,22 @@ def reduced_view(view: View, weights: np.ndarray) -> View:
     # Rows that are nearly dependent leave directions in L that are only rounding errors.
     dependent = np.diagonal(np.asarray(basis.lower)).min() < 1e-3
     least_lam = 1e-7 * np.asarray(basis.norms).max() ** 2 * space.unit if dependent else 0
-    return View(space, reduced, Penalty(penalty, None, view.penalty.intercept), lift, least_lam)
+    view = View(space, reduced, Penalty(penalty, None, view.penalty.intercept), lift, least_lam)
+    return view if space.problem.family.quadratic or rows <= FEW_ROWS else _decorrelated(view)
+
+
+def _decorrelated(view: View) -> View:
+    """L's first columns hold most of its variance. Uncorrelated, they suit a diagonal Hessian."""
+    first = view.design.width - view.design.height
+    span = first, first + view.design.height // 4
+    design, axes = row_space.decorrelate(view.design, None, span=span)
+    lift, back = view.lift, np.asarray(axes).T
+
+    def turned_lift(u: np.ndarray) -> np.ndarray:
+        before, head, after = np.split(u, span, -1)
+        return lift(np.concatenate([before, head @ back, after], -1))
+
+    return dataclasses.replace(view, design=design, lift=turned_lift)
 
 
 def in_float32(view: View) -> View:
