@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxreg.engine.descent import Descent
 from jaxreg.engine.design import Rows
-from jaxreg.engine.path import Limits, begin, limits_for, solve_wave
+from jaxreg.engine.path import Limits, begin, gave_out, limits_for, solve_wave
 from jaxreg.engine.plan import (
     LARGEST_FACTOR,
     Plan,
@@ -21,7 +21,13 @@ from jaxreg.engine.plan import (
 )
 from jaxreg.engine.streams import checkpoint, side_by_side, without_blas_threads
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, blocks
-from jaxreg.engine.waves import carry_no_optimum, predict_starts, schedule, stride_for
+from jaxreg.engine.waves import (
+    carry_no_optimum,
+    predict_starts,
+    schedule,
+    share_of_steps,
+    stride_for,
+)
 from jaxreg.solvers.solution import Status
 
 _MOST_INFLATION = 1e9
@@ -35,19 +41,21 @@ LARGEST_EXACT = 1500
 class _DiagonalTooWeak(Exception):
     """A wave has spent more on steps than full Hessians, or the closed form, would cost."""
 
-    def __init__(self, reached: np.ndarray) -> None:
+    def __init__(self, reached: Descent) -> None:
         self.reached = reached
 
 
 class _Run(NamedTuple):
     plan: Plan
     limits: Limits
-    give_up: tuple[Status, ...] = ()
-    """A fit that ends in one of these ends the run."""
+    trial: bool = False
+    """Whether a fit that stalls or runs out of steps ends the run."""
+    paced: bool = False
+    """Whether the steps are for the whole path, so that each wave gets a share."""
     start: np.ndarray | None = None
 
-    def on_trial(self, steps: int, *give_up: Status) -> "_Run":
-        return self._replace(limits=self.limits._replace(max_iter=steps), give_up=give_up)
+    def on_trial(self, steps: int, paced: bool = False) -> "_Run":
+        return self._replace(limits=self.limits._replace(max_iter=steps), trial=True, paced=paced)
 
 
 def solve_iteratively(
@@ -59,7 +67,7 @@ def solve_iteratively(
     if not first.plan.dense and attempt.view.design.width <= LARGEST_FACTOR:
         most = np.int32(first.limits.max_iter)
         if (steps := int(first.plan.trial_steps(most, resumes=single))) < most:
-            first = first.on_trial(steps, Status.MAX_ITER)
+            first = first.on_trial(steps, paced=True)
     try:
         return _solve(attempt, outcome, scorer, advance, first)
     except _DiagonalTooWeak as weak:
@@ -68,10 +76,10 @@ def solve_iteratively(
     # model; and far along a separating direction, no gradient would be left to show it.
     bounded = attempt.lams.all() and problem.penalty_factor.all()
     goes_on = single and bounded and problem.max_iter is None
-    full = _run_for(attempt, care=1)._replace(start=reached if goes_on else None)
+    full = _run_for(attempt, care=1)._replace(start=reached.u if goes_on else None)
     doubts = _solve(attempt, outcome, scorer, advance, full)
     if goes_on:
-        outcome.iterations[list(attempt.tasks), attempt.positions] += first.limits.max_iter
+        outcome.iterations[list(attempt.tasks), attempt.positions] += reached.iterations.item()
     return doubts
 
 
@@ -93,7 +101,7 @@ def try_iterating(
             run = run._replace(limits=run.limits._replace(**_LAST_DIGITS))
     steps = steps_before_closed_form(attempt.view.design, run.plan, run.limits.tol, *attempt.counts)
     if steps:
-        run = run.on_trial(min(steps, run.limits.max_iter), Status.MAX_ITER, Status.STALLED)
+        run = run.on_trial(min(steps, run.limits.max_iter))
         with contextlib.suppress(_DiagonalTooWeak):
             return _solve(attempt, outcome, scorer, advance, run)
     return {}
@@ -175,7 +183,7 @@ def _solve_block(
     attempt: Attempt, rows: Rows, outputs: np.ndarray, run: _Run, advance: Callable[[float], None]
 ) -> tuple[Descent, np.ndarray]:
     """The whole path for some folds and outputs, and which of them miss a class."""
-    plan, (tol, aim, steps), give_up, start = run
+    plan, (tol, aim, steps), trial, paced, start = run
     design, space = for_one_stream(attempt.view.design, plan), attempt.view.space
     lams = attempt.lams / space.unit
     lams = lams if lams.shape[1] == 1 else lams[:, outputs]
@@ -187,10 +195,14 @@ def _solve_block(
     block, preconditioner = begin(
         design, rows, attempt.view.penalty, space.classes(outputs), plan=plan
     )
-    waves = schedule(len(lams), plan.width, stride_for(lams[:, 0], plan.width))
+    stride = stride_for(lams[:, 0], plan.width)
+    waves = schedule(len(lams), plan.width, stride)
     path = None
-    for members, neighbours in zip(*waves, strict=True):
+    for wave, (members, neighbours) in enumerate(zip(*waves, strict=True)):
         checkpoint()
+        if paced:
+            share = share_of_steps(steps, wave, len(waves.members), stride)
+            limits = limits._replace(max_iter=np.int32(share))
         if path is not None:
             known = lams[neighbours, 0], path.u.take(neighbours, 1), np.asarray(block.extent)
             start = predict_starts(lams[members, 0], *known, limits.aim)
@@ -201,8 +213,8 @@ def _solve_block(
             design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
         fits = Descent(*map(np.asarray, fits))
-        if any((fits.status == status).any() for status in give_up):
-            raise _DiagonalTooWeak(fits.u)
+        if trial and gave_out(fits.status).any():
+            raise _DiagonalTooWeak(fits)
         if path is None:
             path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))
         for whole, part in zip(path, fits, strict=True):

@@ -15,6 +15,7 @@ from jaxreg.engine.preconditioner import Preconditioner, unbuilt
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.stock import run_stock
 from jaxreg.engine.stopping import Goal
+from jaxreg.objective.families import Array
 from jaxreg.solvers.solution import Status
 
 
@@ -48,6 +49,11 @@ def limits_for(plan: Plan, tol: Any, max_iter: Any, lams: int) -> Limits:
     seconds = plan.step_seconds * -(-lams // plan.width)
     further = 1e-6 if seconds < 5e-4 else 1e-1 if seconds < 2e-3 else 1
     return Limits(tol, tol * further, 2000 if max_iter is None else max_iter)
+
+
+def gave_out(status: Array) -> Array:
+    """Which fits a better preconditioner may finish."""
+    return (status == Status.MAX_ITER) | (status == Status.STALLED)
 
 
 @on_shards()

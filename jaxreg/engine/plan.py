@@ -54,10 +54,6 @@ class Plan(NamedTuple):
         """Whether a fresh preconditioner is close to the true Hessian."""
         return self.dense and not (self.pooled and self.family.coupled)
 
-    @property
-    def idle_limit(self) -> int:
-        return 12 if self.faithful else 60
-
     def trial_steps(self, max_iter: Array, resumes: bool) -> Array:
         """How long a wave tries a diagonal. Unless full Hessians resume its work, that is lost."""
         most = self.patience if resumes else round(2.5 * self.patience)

@@ -207,7 +207,9 @@ def judge(
     separated = (escape >= 4) | escaping & (cost <= 1e-9 * goal.zero_cost)
     polished = (estimate <= goal.aim * scale) | (idle >= 2)
     out_of_steps = iterations >= goal.max_iter
-    stuck = fresh & ((idle >= plan.idle_limit) | near & (blur > 1e3) & ~escaping)
+    # The slower a lane has been, the longer the plateaus that it still gets over.
+    waited = idle >= (12 if plan.faithful else jnp.maximum(60, iterations // 3))
+    stuck = fresh & (waited | near & (blur > 1e3) & ~escaping)
     endings = [
         (goal.skip | separated, Status.NO_OPTIMUM),
         (~jnp.isfinite(cost + decrement), Status.STALLED),

@@ -9,6 +9,8 @@ from jaxreg.objective.families import Array
 from jaxreg.solvers.solution import Status
 
 _NEIGHBOURS = 12
+_LEAST_STEPS = 30
+"""A wave may cost as much as this many cheap steps with any preconditioner."""
 _REACH = 6.0
 """The distance in log λ over which coefficients stay predictable."""
 
@@ -48,6 +50,15 @@ def schedule(count: int, width: int, stride: int = 1) -> Waves:
         neighbours[wave] = np.resize(nearest[: neighbours.shape[1]], neighbours.shape[1])
     # JAX ties a 64-bit NumPy array to the x64 mode that first used it, and these are cached.
     return Waves(members.astype(np.int32), neighbours.astype(np.int32))
+
+
+def share_of_steps(steps: int, wave: int, waves: int, stride: int) -> int:
+    """What a wave may take of a path's `steps`, since those at smaller λ will need as many.
+
+    Those between solved λ need few, and the first starts cold.
+    """
+    later = (waves - 1 - wave) / stride / (1 if wave else 2)
+    return min(steps, _LEAST_STEPS + int(steps / (1 + later)))
 
 
 def start_weights(lams: Array, solved: Array, noise: float) -> Array:

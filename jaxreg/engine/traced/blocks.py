@@ -13,7 +13,7 @@ from jax.lax import stop_gradient
 from jaxreg.engine.branching import at_most_once
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes
-from jaxreg.engine.path import Limits, default_tol, limits_for
+from jaxreg.engine.path import Limits, default_tol, gave_out, limits_for
 from jaxreg.engine.plan import Plan, plan_for
 from jaxreg.engine.tasks import blocks
 from jaxreg.engine.traced.arguments import Options, Settings
@@ -100,4 +100,4 @@ def _tried(fit: Callable[[Plan, jax.Array], Fits], plan: Plan, full: Plan, most:
         )
 
     first = fit(plan, steps)
-    return at_most_once((first.status == Status.MAX_ITER).any() & (steps < most), redo, first)
+    return at_most_once(gave_out(first.status).any() & (steps < most), redo, first)
