@@ -51,7 +51,7 @@ class _Run(NamedTuple):
     trial: bool = False
     """Whether a fit that stalls or runs out of steps ends the run."""
     paced: bool = False
-    """Whether the steps are for the whole path, so that each wave gets a share."""
+    """Whether a wave also gets no more than its share of the plan's `path_steps`."""
     start: np.ndarray | None = None
 
     def on_trial(self, steps: int, paced: bool = False) -> "_Run":
@@ -201,8 +201,8 @@ def _solve_block(
     for wave, (members, neighbours) in enumerate(zip(*waves, strict=True)):
         checkpoint()
         if paced:
-            share = share_of_steps(steps, wave, len(waves.members), stride)
-            limits = limits._replace(max_iter=np.int32(share))
+            share = share_of_steps(plan.path_steps, wave, len(waves.members), stride)
+            limits = limits._replace(max_iter=np.int32(min(share, steps)))
         if path is not None:
             known = lams[neighbours, 0], path.u.take(neighbours, 1), np.asarray(block.extent)
             start = predict_starts(lams[members, 0], *known, limits.aim)

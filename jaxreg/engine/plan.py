@@ -54,9 +54,14 @@ class Plan(NamedTuple):
         """Whether a fresh preconditioner is close to the true Hessian."""
         return self.dense and not (self.pooled and self.family.coupled)
 
+    @property
+    def path_steps(self) -> int:
+        """Steps that cost as much as the full Hessians of a whole path."""
+        return round(2.5 * self.patience)
+
     def trial_steps(self, max_iter: Array, resumes: bool) -> Array:
         """How long a wave tries a diagonal. Unless full Hessians resume its work, that is lost."""
-        most = self.patience if resumes else round(2.5 * self.patience)
+        most = self.patience if resumes else self.path_steps
         return (max_iter // 2).clip(self.patience, most).clip(max=max_iter)
 
 

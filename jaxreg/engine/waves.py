@@ -55,10 +55,11 @@ def schedule(count: int, width: int, stride: int = 1) -> Waves:
 def share_of_steps(steps: int, wave: int, waves: int, stride: int) -> int:
     """What a wave may take of a path's `steps`, since those at smaller λ will need as many.
 
-    Those between solved λ need few, and the first starts cold.
+    Those between solved λ need few. At the first wave, when giving up loses least, the others are
+    taken to need twice as many, as they typically do.
     """
-    later = (waves - 1 - wave) / stride / (1 if wave else 2)
-    return min(steps, _LEAST_STEPS + int(steps / (1 + later)))
+    later = (waves - 1 - wave) / stride * (1 if wave else 2)
+    return _LEAST_STEPS + int(steps / (1 + later))
 
 
 def start_weights(lams: Array, solved: Array, noise: float) -> Array:

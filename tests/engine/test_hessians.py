@@ -63,6 +63,31 @@ def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeyp
     assert np.all(model.iterations > 3)
 
 
+@pytest.mark.parametrize("stalls", [False, True], ids=["too slow for the path", "stalled"])
+def test_a_diagonal_gives_way_at_the_first_wave_in_the_same_precision(stalls, monkeypatch):
+    waves, solve_wave = [], iterative.solve_wave
+
+    def diagonal_first(*job, care, cores):
+        plan = plan_for(*job, care=care, cores=cores)
+        return plan if care else plan._replace(dense=False, patience=400, width=1)
+
+    def weak(design, *arguments, plan):
+        """A diagonal that needs 400 steps a wave, or stalls."""
+        waves.append((design.dtype.name, plan.dense))
+        fits, preconditioner = solve_wave(design, *arguments, plan=plan)
+        if not plan.dense and (stalls or arguments[-1].max_iter < 400):
+            status = jaxreg.Status.STALLED if stalls else jaxreg.Status.MAX_ITER
+            fits = fits._replace(status=np.full(fits.status.shape, status))
+        return fits, preconditioner
+
+    monkeypatch.setattr(iterative, "plan_for", diagonal_first)
+    monkeypatch.setattr(iterative, "solve_wave", weak)
+    X, y = problem("binary", np.float32)
+    assert_promise(jaxreg.sweep(X, y, np.geomspace(1e3, 0.1, 7), family="logistic"), X, y)
+    assert waves[0] == ("float32", False)
+    assert set(waves[1:]) == {("float32", True)}
+
+
 def test_solve_falls_back_on_full_hessians_too(monkeypatch):
     def diagonal_first(*job, care=0):
         plan = plan_for(*job, care=care)
