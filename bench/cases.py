@@ -94,6 +94,7 @@ CASES = {
     "sweep-middle": Case("fit", MIDDLE, "logistic", 20),
     "sweep-tall": Case("fit", classes(300_000, 20), "logistic", 10),
     "sweep-wide-linear": Case("fit", targets(500, 10_000), "linear", 20),
+    "sweep-wide-f32": Case("fit", classes(1000, 4096, 5, SINGLE), "logistic", 10),
     "sweep-usps": Case("fit", USPS, "logistic", 10),
     "sweep-100-classes-f32": Case("fit", classes(5000, 30, 100, SINGLE), "logistic", 10),
     "sweep-separable-f32": Case("fit", classes(5000, 100, 2, SINGLE, 300), "logistic", 20),

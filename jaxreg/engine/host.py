@@ -1,7 +1,7 @@
 """Symmetric products and factorisations by BLAS and LAPACK, for the front door on a CPU.
 
-They skip the half that symmetry repeats, and the padding, which XLA cannot. They take half its
-time, and compile nothing.
+They skip the half that symmetry repeats, and the padding, which XLA cannot. They also
+compile nothing.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from jaxreg.engine.spectrum import Algebra
 from jaxreg.engine.streams import checkpoint, own_cores, side_by_side, without_blas_threads
 
 _THREADS_FLOPS = 1 << 30
-"""What repays BLAS's own threads, which spin on after their work and starve XLA's."""
+"""What repays using BLAS's own threads."""
 _STREAM_FLOPS = 1 << 25
 """What repays starting a thread."""
 

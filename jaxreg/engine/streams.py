@@ -53,7 +53,7 @@ def own_cores() -> int:
 
 
 def without_blas_threads() -> contextlib.AbstractContextManager:
-    """For JAX 0.10, whose LAPACK is SciPy's: its threads spin after their work, and starve XLA's.
+    """BLAS's threads spin after their work, and starve XLA's. JAX 0.10's LAPACK uses them too.
 
     The limit holds for the whole process, so only the main thread sets and restores it.
     """
