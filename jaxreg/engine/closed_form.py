@@ -52,8 +52,11 @@ def _solve_task(
     room = problem.layout.block_bytes // size // max(design.width, 1024) // 8
     targets = even_block(problem.outputs, room)
 
-    lams = np.minimum(attempt.lams / space.unit, np.finfo(dtype).max ** 0.5)
+    asked, largest = attempt.lams / space.unit, np.finfo(dtype).max ** 0.5
+    lams = np.minimum(asked, largest)
     doubt = np.zeros((len(lams), problem.outputs), bool)
+    if dtype == np.float32:  # against large columns, a capped λ or penalty would show
+        doubt |= asked * np.asarray(penalty).max(initial=1) > largest
     for middle, band in bands(lams, BAND[size]):
         rows, values = np.flatnonzero(band.any(1)), np.unique(lams[band])
         exact, middle = (False, 0) if attempt.limit else (len(values) > 1, middle)

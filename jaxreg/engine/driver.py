@@ -20,7 +20,6 @@ from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import (
     FEW_ROWS,
-    LEAST_IN_FLOAT32,
     View,
     in_float32,
     orthogonal_views,
@@ -39,7 +38,7 @@ class Level(NamedTuple):
     limit: bool = False
     """Orthogonal at λ = 0, for leave-one-out scores where a row fits itself."""
     rounded: bool = False
-    """In float32, once the row space has been found in float64."""
+    """Iterating in float32, on a row space that was found in `dtype`."""
     trial: bool = False
     """Iterating, for only as long as the closed form of the next level would take."""
 
@@ -119,6 +118,9 @@ class Engine:
         """The precisions to try the columns in."""
         problem = self.problem
         single = problem.dtype == np.float32 and problem.tol >= 1e-7
+        factors = problem.penalty_factor[problem.penalty_factor > 0]
+        # Otherwise a factor, or the λ that suits it, could underflow.
+        single = single and bool(((factors >= 1e-12) & (factors <= 1e12)).all())
         fits = single and _squares_fit_float32(problem.X)
         return [np.float32, np.float64] if fits else [np.float64]
 
@@ -201,13 +203,13 @@ class Engine:
 
 
 def _squares_fit_float32(X: Any) -> bool:
-    """Judged from a few rows. An overflow shows in the results."""
+    """Judged from a few rows. An overflow shows in the results, but an underflow may not."""
     if isinstance(X, jax.Array):
         return True
     few = X.data if scipy.sparse.issparse(X) else X
     sizes = np.abs(few[:: max(len(few) // 32, 1)])
     sizes = sizes if sizes.ndim == 1 else sizes.max(0)
-    return not ((sizes > 0) & (sizes < LEAST_IN_FLOAT32)).any()
+    return not ((sizes > 0) & (sizes < 1e-12)).any()
 
 
 def _attempt(

@@ -213,7 +213,7 @@ def _solve_block(
             design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
         fits = Descent(*map(np.asarray, fits))
-        if trial and gave_out(fits.status).any():
+        if trial and gave_out(fits.status, fits.iterations).any():
             raise _DiagonalTooWeak(fits)
         if path is None:
             path = Descent(*(np.empty((len(a), len(lams), *a.shape[2:]), a.dtype) for a in fits))

@@ -28,7 +28,19 @@ class Lanes(NamedTuple):
     def ridge(self) -> jax.Array:
         """λ·p for every coefficient of every lane."""
         ridge = self.lam[:, :, None] * self.penalty[:, None, None]
-        return jnp.minimum(ridge, jnp.finfo(ridge.dtype).max ** 0.8)
+        return jnp.minimum(ridge, _largest_ridge(ridge.dtype))
+
+    @property
+    def capped(self) -> jax.Array:
+        """Where `ridge` may be less than was asked for: it or λ is as large as the dtype allows."""
+        dtype = self.penalty.dtype
+        return (self.ridge >= _largest_ridge(dtype)) | (
+            self.lam[:, :, None] >= jnp.finfo(dtype).max
+        )
+
+
+def _largest_ridge(dtype: jnp.dtype) -> Array:
+    return jnp.finfo(dtype).max ** 0.8
 
 
 def lane_axes(family: Family) -> tuple[int, ...]:

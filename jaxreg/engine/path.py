@@ -14,7 +14,7 @@ from jaxreg.engine.plan import Plan
 from jaxreg.engine.preconditioner import Preconditioner, unbuilt
 from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.stock import run_stock
-from jaxreg.engine.stopping import Goal
+from jaxreg.engine.stopping import IDLE_STEPS, Goal
 from jaxreg.objective.families import Array
 from jaxreg.solvers.solution import Status
 
@@ -51,9 +51,9 @@ def limits_for(plan: Plan, tol: Any, max_iter: Any, lams: int) -> Limits:
     return Limits(tol, tol * further, 2000 if max_iter is None else max_iter)
 
 
-def gave_out(status: Array) -> Array:
-    """Which fits a better preconditioner may finish."""
-    return (status == Status.MAX_ITER) | (status == Status.STALLED)
+def gave_out(status: Array, iterations: Array) -> Array:
+    """Which fits a better preconditioner may finish. An earlier stall is an overflow."""
+    return (status == Status.MAX_ITER) | (status == Status.STALLED) & (iterations >= IDLE_STEPS)
 
 
 @on_shards()
@@ -117,5 +117,11 @@ def solve_wave(
     # Where a slope's last digit moves a margin, this precision is too coarse to hold the answer.
     grain = lane_sum(plan.family, jnp.abs(result.u) * block.extent) * jnp.finfo(design.dtype).eps
     result = result._replace(inflation=jnp.where(grain > 1e-2, jnp.inf, result.inflation))
-    status = jnp.where(block.missing, jnp.int32(Status.NO_OPTIMUM), result.status)
+    status = result.status
+    if design.dtype == jnp.float32:
+        # A penalty that was capped to fit float32 must still leave its column no effect.
+        curvature = block.extent**2 * float(design.height * design.layout.devices)
+        too_light = lanes.capped & (curvature > limits.tol * lanes.ridge)
+        status = jnp.where(lane_sum(plan.family, too_light) > 0, jnp.int32(Status.STALLED), status)
+    status = jnp.where(block.missing, jnp.int32(Status.NO_OPTIMUM), status)
     return result._replace(status=status, iterations=result.iterations + taken), preconditioner

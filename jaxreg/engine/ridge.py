@@ -78,7 +78,8 @@ def _with_inflation(
     spectrum: Spectrum, diagonal: Array, penalty: Array, ends: Array
 ) -> tuple[Spectrum, Array]:
     xp, basis = diagonal.__array_namespace__(), spectrum.basis
-    basis *= diagonal > 0  # the rotation's rounding must not give an empty column a slope
+    # The rotation's rounding must not give an empty column a slope. NumPy does this in place.
+    basis *= diagonal > 0
     spectrum = spectrum._replace(basis=basis, diagonal=diagonal)
     spectrum = jax.tree.map(lambda a: a[None, None], spectrum)
     variances = xp.einsum("ed,dc->ec", spectrum.filters(ends[:, None])[0, :, 0], basis**2)

@@ -18,6 +18,8 @@ from jaxreg.engine.spectrum import reciprocal
 from jaxreg.solvers.solution import Status
 
 RUNNING = -1
+IDLE_STEPS = 60
+"""A lane whose preconditioner is not faithful stalls after at least this many without progress."""
 
 _SAFETY = 10
 """How far the decrement may under-report, with a Hessian from nearby."""
@@ -208,7 +210,7 @@ def judge(
     polished = (estimate <= goal.aim * scale) | (idle >= 2)
     out_of_steps = iterations >= goal.max_iter
     # The slower a lane has been, the longer the plateaus that it still gets over.
-    waited = idle >= (12 if plan.faithful else jnp.maximum(60, iterations // 3))
+    waited = idle >= (12 if plan.faithful else jnp.maximum(IDLE_STEPS, iterations // 3))
     stuck = fresh & (waited | near & (blur > 1e3) & ~escaping)
     endings = [
         (goal.skip | separated, Status.NO_OPTIMUM),

@@ -17,8 +17,6 @@ from jaxreg.engine.workspace import Workspace
 
 FEW_ROWS = 256
 """Up to this many, iterating in the row space is cheap however it is done."""
-LEAST_IN_FLOAT32 = 1e-12
-"""The squares of a smaller column could underflow, which may not show in the results."""
 _DROWNING = 1e6
 """A column this much heavier than the lightest that the rows need stays out of the row space."""
 
@@ -97,22 +95,20 @@ def _decorrelated(view: View) -> View:
 
 def in_float32(view: View) -> View:
     """A row space needs float64 to be found. Rounding it then costs what rounding X did."""
-    matrix, factor, least = _rounded(view.design.matrix, view.penalty.factor)
+    matrix, factor = _rounded(view.design.matrix, view.penalty.factor)
     return View(
         view.space.with_rows_in(np.float32),
         dataclasses.replace(view.design, matrix=matrix),
         view.penalty._replace(factor=factor),
         lambda u: view.lift(u.astype(np.float64)),
-        view.least_lam if np.asarray(least) >= LEAST_IN_FLOAT32 else np.inf,
+        # Beside a smaller λ, columns whose squares underflow could count.
+        max(view.least_lam, 1e-24 * view.space.unit),
     )
 
 
 @jit_recent
-def _rounded(matrix: jax.Array, factor: jax.Array) -> tuple[jax.Array, ...]:
-    """Also the least extent of a column that is not empty."""
-    extents = abs(matrix).max(0)
-    least = extents.min(initial=1, where=extents > 0)
-    return matrix.astype(np.float32), factor.astype(np.float32), least
+def _rounded(*arrays: jax.Array) -> list[jax.Array]:
+    return [a.astype(np.float32) for a in arrays]
 
 
 def orthogonal_views(view: View, weights: np.ndarray) -> Callable[[float], View]:

@@ -236,3 +236,33 @@ def test_float32_ridge_scores_beside_one_strong_factor(cv):
         errors = y - A @ (mixing @ y[~tested])
         errors = errors[tested] if tested.any() else errors / (1 - (A * mixing.T).sum(1))
         assert score == pytest.approx(np.mean(errors**2), rel=5e-4)
+
+
+@pytest.mark.parametrize("kind", ["linear", "binary", "softmax"])
+@pytest.mark.parametrize(
+    ("scale", "factor"),
+    [(1e10, 1), (1e15, 1), (1, 1e-23), (1, 1e-38), (1, 1e38), (1e13, 1e-12), (1e15, 1e12)],
+)
+def test_a_penalty_that_matters_near_the_top_of_float32(scale, factor, kind):
+    X, y = problem(kind, np.float32)
+    X *= np.float32(scale)
+    lams, factors = np.geomspace(1e4, 1e-2, 7) * scale**2 / factor, np.full(X.shape[1], factor)
+    checked_sweep(kind, X, y, lams, penalty_factor=factors)
+
+
+def test_solve_says_when_float32_caps_a_penalty_that_matters():
+    X, y = problem("linear", np.float32)
+    assert (
+        jaxreg.solve(X * np.float32(1e15), y, 1e33, family="linear").status == jaxreg.Status.STALLED
+    )
+    assert jaxreg.solve(X, y, 1e33, family="linear").converged
+
+
+@pytest.mark.parametrize("cv", [3, "loo"])
+def test_ridge_on_large_float32_columns_scores_as_on_small_ones(cv):
+    X, y = problem("linear", np.float32)
+    small, large = (
+        jaxreg.cross_validate(X * np.float32(scale), y, family="linear", cv=cv)
+        for scale in (1, 2.0**33)
+    )
+    np.testing.assert_allclose(large.scores, small.scores, rtol=1e-3)

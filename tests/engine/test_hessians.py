@@ -77,7 +77,9 @@ def test_a_diagonal_gives_way_at_the_first_wave_in_the_same_precision(stalls, mo
         fits, preconditioner = solve_wave(design, *arguments, plan=plan)
         if not plan.dense and (stalls or arguments[-1].max_iter < 400):
             status = jaxreg.Status.STALLED if stalls else jaxreg.Status.MAX_ITER
-            fits = fits._replace(status=np.full(fits.status.shape, status))
+            fits = fits._replace(
+                status=np.full(fits.status.shape, status), iterations=fits.iterations + 60
+            )
         return fits, preconditioner
 
     monkeypatch.setattr(iterative, "plan_for", diagonal_first)
@@ -86,6 +88,21 @@ def test_a_diagonal_gives_way_at_the_first_wave_in_the_same_precision(stalls, mo
     assert_promise(jaxreg.sweep(X, y, np.geomspace(1e3, 0.1, 7), family="logistic"), X, y)
     assert waves[0] == ("float32", False)
     assert set(waves[1:]) == {("float32", True)}
+
+
+def test_slow_progress_with_a_diagonal_is_not_a_stall(monkeypatch):
+    def diagonal_only(design, *job, **options):
+        assert design.dtype == np.float32
+        return plan_for(design, *job, **options)._replace(dense=False, patience=5000)
+
+    monkeypatch.setattr(iterative, "plan_for", diagonal_only)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 60)) * np.geomspace(1, 0.01, 60)
+    y = response("softmax", X, rng)
+    X = (X @ np.linalg.qr(rng.normal(size=(60, 60)))[0]).astype(np.float32)
+    model = jaxreg.fit(X, y, 1e-3, family="softmax")
+    assert model.iterations > 500
+    assert_promise(model, X, y)
 
 
 def test_solve_falls_back_on_full_hessians_too(monkeypatch):

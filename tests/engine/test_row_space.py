@@ -42,10 +42,11 @@ def test_mixed_scales_repeated_rows_weights_and_an_offset(standardize):
     checked_sweep("binary", X, y, LAMS, standardize=standardize, **options)
 
 
-@pytest.mark.parametrize("factor", [1e-50, 1e50])
-def test_a_row_space_that_float32_cannot_hold(factor):
+@pytest.mark.parametrize(("scale", "factor"), [(1e-11, 1e12), (1e13, 1e-12)])
+def test_a_row_space_that_float32_cannot_hold(scale, factor):
     X, y = problem("binary", np.float32, ROWS, COLUMNS)
-    checked_sweep("binary", X, y, LAMS / factor, penalty_factor=np.full(COLUMNS, factor))
+    lams, factors = LAMS * scale**2 / factor, np.full(COLUMNS, factor)
+    checked_sweep("binary", X * np.float32(scale), y, lams, penalty_factor=factors)
 
 
 @pytest.mark.filterwarnings("ignore:the best λ")

@@ -100,4 +100,5 @@ def _tried(fit: Callable[[Plan, jax.Array], Fits], plan: Plan, full: Plan, most:
         )
 
     first = fit(plan, steps)
-    return at_most_once(gave_out(first.status).any() & (steps < most), redo, first)
+    weak = gave_out(first.status, first.iterations).any()
+    return at_most_once(weak & (steps < most), redo, first)
