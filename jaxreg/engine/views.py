@@ -76,7 +76,8 @@ def reduced_view(view: View, weights: np.ndarray) -> View:
     dependent = np.diagonal(np.asarray(basis.lower)).min() < 1e-3
     least_lam = 1e-7 * np.asarray(basis.norms).max() ** 2 * space.unit if dependent else 0
     view = View(space, reduced, Penalty(penalty, None, view.penalty.intercept), lift, least_lam)
-    return view if space.problem.family.quadratic or rows <= FEW_ROWS else _decorrelated(view)
+    pays = rows > FEW_ROWS and not space.problem.family.quadratic and not design.sparse
+    return _decorrelated(view) if pays else view
 
 
 def _decorrelated(view: View) -> View:
