@@ -40,6 +40,11 @@ class Layout(NamedTuple):
         return CPU if self.on_cpu else ACCELERATOR
 
     @property
+    def on_one_cpu(self) -> bool:
+        """Whether the host holds all rows, so that its threads and NumPy can work on them."""
+        return self.on_cpu and not self.axes
+
+    @property
     def devices(self) -> int:
         return math.prod(self.mesh.shape[axis] for axis in self.axes)
 

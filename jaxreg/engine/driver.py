@@ -136,16 +136,12 @@ class Engine:
         reduce = self._wide and (few or smaller or one_out or not self._sparse)
         if self._sparse and factorised and not one_out:
             yield Level(self._dtypes()[0], trial=True)
-        in_row_space = [Level(np.float64, reduced=True)]
-        # Ridge on wide data leaves residuals that float32 would drown.
-        if not few and not problem.family.quadratic and np.float32 in self._dtypes():
-            in_row_space.insert(0, in_row_space[0]._replace(rounded=True))
         if reduce:
-            yield from in_row_space
+            yield from self._row_space_levels(few)
             yield from self._careful_levels(True, one_out)
         else:
             if self._wide and self._row_space_pays(lanes):
-                yield from in_row_space
+                yield from self._row_space_levels(few)
             yield from map(Level, self._dtypes())
             if self._wide:
                 yield Level(np.float64, reduced=True, thorough=True)
@@ -153,6 +149,12 @@ class Engine:
             yield from self._careful_levels(False, one_out)
         elif columns < LARGEST_FACTOR or reduce:
             yield Level(np.float64, thorough=True)
+
+    def _row_space_levels(self, few_rows: bool) -> Iterator[Level]:
+        # Ridge on wide data leaves residuals that float32 would drown.
+        if not few_rows and not self.problem.family.quadratic and np.float32 in self._dtypes():
+            yield Level(np.float64, reduced=True, rounded=True)
+        yield Level(np.float64, reduced=True)
 
     def _row_space_pays(self, lanes: int) -> bool:
         """For a sparse X that could also be iterated on as it is."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from jaxreg.engine.cholesky import shifted
-from jaxreg.engine.design import Design, Layout
+from jaxreg.engine.design import Design
 from jaxreg.engine.spectrum import Algebra
 from jaxreg.engine.streams import checkpoint, own_cores, side_by_side, without_blas_threads
 
@@ -22,13 +22,9 @@ _STREAM_FLOPS = 1 << 25
 """What repays starting a thread."""
 
 
-def serves(layout: Layout) -> bool:
-    return layout.on_cpu and not layout.axes
-
-
 def holds(design: Design) -> bool:
     """Whether the design is a matrix that NumPy can read in place."""
-    return serves(design.layout) and not design.sparse and design.rotation is None
+    return design.layout.on_one_cpu and not design.sparse and design.rotation is None
 
 
 def gram(matrix: np.ndarray, weights: np.ndarray, block_bytes: int) -> np.ndarray:

@@ -80,7 +80,7 @@ def layout_for(block_bytes: int | None, mesh: Any = None, axes: tuple[str, ...] 
 
 def cores_for(layout: Layout) -> int:
     """How many cores the host may run blocks on."""
-    return own_cores() if layout.on_cpu and not layout.axes else 1
+    return own_cores() if layout.on_one_cpu else 1
 
 
 def even_block(count: int, most: int) -> int:

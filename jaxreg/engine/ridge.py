@@ -55,7 +55,7 @@ def diagonalise(
     layout: Layout, moments: tuple[Array, ...], lam: Any, ends: Any, *, exact: bool
 ) -> tuple[Spectrum, Array]:
     """The spectrum at `lam`, and how much its rounding errors grow at the `ends` of its band."""
-    if not host.serves(layout):
+    if not layout.on_one_cpu:
         return _on_device(*moments, lam, ends, exact=exact)
     gram, diagonal, (penalty,) = map(np.asarray, moments)
     size = int(np.flatnonzero(diagonal).max(initial=0)) + 1  # the rest is padding
