@@ -1,17 +1,16 @@
 """Drive ridge's closed form from the host, fold by fold."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from jaxreg.engine import ridge
-from jaxreg.engine.lanes import Lanes
+from jaxreg.engine.host_sums import HostSums
 from jaxreg.engine.plan import LARGEST_FACTOR, even_block
 from jaxreg.engine.problem import Problem
-from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.sums import TrainingSums
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, bands, blocks
+from jaxreg.engine.views import View
 from jaxreg.solvers.solution import Status
 
 BAND = {4: 1e7, 8: 1e12}
@@ -22,6 +21,10 @@ _MOST_ERROR = {4: 2e-3, 8: 1e-7}
 
 def has_closed_form(problem: Problem, width: int) -> bool:
     return problem.family.quadratic and problem.method == "auto" and width <= LARGEST_FACTOR + 64
+
+
+def sums_for(view: View, weights: np.ndarray, removed: np.ndarray | None) -> TrainingSums:
+    return (HostSums if view.on_host else TrainingSums)(view, weights, removed)
 
 
 def solve_closed_form(
@@ -41,16 +44,15 @@ def _solve_task(
     advance: Callable[[float], None],
 ) -> np.ndarray:
     view, task = attempt.view, attempt.tasks[number]
-    design, space, problem = view.design, view.space, view.space.problem
-    dtype, size = design.dtype, design.dtype.itemsize
+    space, problem = view.space, view.space.problem
+    dtype, size = space.dtype, space.dtype.itemsize
     most_growth = _MOST_ERROR[size] / np.finfo(dtype).eps
-    host_weights = task.weights()
-    weights = space.weights(host_weights)
-    sums = TrainingSums(view, weights, None if attempt.thorough else task.removed)
+    weights = task.weights()
+    if scorer:
+        space.design  # noqa: B018 (scores need the working copy, and it is quicker to read than X)
+    sums = sums_for(view, weights, None if attempt.thorough else task.removed)
     moments = sums.moments()
     penalty = moments[2]
-    room = problem.layout.block_bytes // size // max(design.width, 1024) // 8
-    targets = even_block(problem.outputs, room)
 
     asked, largest = attempt.lams / space.unit, np.finfo(dtype).max ** 0.5
     lams = np.minimum(asked, largest)
@@ -61,7 +63,7 @@ def _solve_task(
         rows, values = np.flatnonzero(band.any(1)), np.unique(lams[band])
         exact, middle = (False, 0) if attempt.limit else (len(values) > 1, middle)
         at = dtype.type(middle), values[[0, -1]].astype(dtype)
-        spectrum, inflation = ridge.diagonalise(design.layout, moments, *at, exact=exact)
+        spectrum, inflation = ridge.diagonalise(problem.layout, moments, *at, exact=exact)
         inflation = np.asarray(inflation)
         if not inflation <= most_growth:
             doubt |= band
@@ -70,51 +72,27 @@ def _solve_task(
         part = attempt._replace(
             lams=np.clip(lams, *values[[0, -1]]) * space.unit, wanted=attempt.wanted & band
         )
-        for outputs in blocks(problem.outputs, targets):
+        for outputs in sums.output_blocks:
             projection = sums.projection(outputs, spectrum)
             if scorer and task.fold is not None:
                 growth = scorer.score_ridge(
-                    part, task.fold, rows, outputs, weights, spectrum, projection
+                    part, task.fold, rows, outputs, sums.weights, spectrum, projection
                 )
                 doubt[rows] |= ~(growth * np.sqrt(inflation) <= most_growth)[:, None]
             status = Status.CONVERGED if inflation <= 1e5 * most_growth else Status.STALLED
             part.record(outcome.status[number], rows, outputs, np.full((len(rows), 1), status))
             if task.keep:
-                for some in blocks(len(rows), even_block(len(rows), room // targets)):
-                    u, cost, unsure = _refined(
-                        part, rows[some], outputs, weights, spectrum, projection, penalty
-                    )
-                    doubt[np.ix_(rows[some], outputs)] |= unsure
-                    cost = cost * (space.unit / host_weights.sum())
+                for some in blocks(len(rows), even_block(len(rows), sums.room // len(outputs))):
+                    lam = np.broadcast_to(part.lams / space.unit, doubt.shape)
+                    lam = lam[np.ix_(rows[some], outputs)].astype(dtype)
+                    fits = sums.coefficients(outputs, lam, penalty, spectrum, projection, inflation)
+                    u, cost, explained, unsettled = (np.asarray(a)[0] for a in fits)
+                    doubt[np.ix_(rows[some], outputs)] |= unsettled | drowned(cost, explained)
+                    cost = cost.astype(np.float64) * (space.unit / weights.sum())
                     part.record(outcome.cost[number], rows[some], outputs, cost)
                     part.record(outcome.theta[number], rows[some], outputs, view.theta(u, outputs))
             advance(band.mean() * len(lams) * len(outputs))
     return doubt
-
-
-def _refined(
-    attempt: Attempt,
-    rows: np.ndarray,
-    outputs: np.ndarray,
-    weights: Any,
-    spectrum: Spectrum,
-    projection: Any,
-    penalty: Any,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    design, space = attempt.view.design, attempt.view.space
-    lams = np.broadcast_to(attempt.lams, (len(attempt.lams), space.problem.outputs))
-    lam = (lams[np.ix_(rows, outputs)] / space.unit).astype(design.dtype)
-    results = ridge.coefficients(
-        design,
-        space.rows(weights, outputs),
-        spectrum,
-        projection,
-        Lanes(lam, penalty, space.classes(outputs)),
-        design.dtype.type(space.problem.tol),
-        family=space.problem.family,
-    )
-    u, cost, explained, unsettled = (np.asarray(a)[0] for a in results)
-    return u, cost.astype(np.float64), unsettled | drowned(cost, explained)
 
 
 def drowned(errors: np.ndarray, totals: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.design import Design
+from jaxreg.objective.families import Array
 
 CENTRE_ROWS = 15
 """Columns are centred on their median over this many rows. That is within about a standard
@@ -42,13 +43,17 @@ def centred_copy(
 
 def fold_penalties(design: Design, weights: jax.Array, penalty: Penalty) -> jax.Array:
     """p for each fold, (folds, width)."""
-    factor = jnp.broadcast_to(penalty.factor, (len(weights), design.width))
     if penalty.standardized is None:
-        return factor
-    variance = jax.lax.map(lambda w: column_variances(design, w), weights)
+        return jnp.broadcast_to(penalty.factor, (len(weights), design.width))
+    return standardized(penalty, jax.lax.map(lambda w: column_variances(design, w), weights))
+
+
+def standardized(penalty: Penalty, variance: Array) -> Array:
+    """p for columns with these variances."""
+    xp = variance.__array_namespace__()
     # Beside an intercept, any positive penalty gives a constant column the slope 0.
-    variance = jnp.where((variance == 0) & penalty.intercept, 1, variance)
-    return jnp.where(penalty.standardized, factor * variance, factor)
+    variance = xp.where((variance == 0) & penalty.intercept, 1, variance)
+    return xp.where(penalty.standardized, penalty.factor * variance, penalty.factor)
 
 
 def column_variances(design: Design, weights: jax.Array) -> jax.Array:

@@ -8,15 +8,14 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from jaxreg.engine.closed_form import BAND, has_closed_form, solve_closed_form
-from jaxreg.engine.columns import Penalty, column_variances
-from jaxreg.engine.design import Design
-from jaxreg.engine.estimates import WIDE, Shape, row_space_pays
+from jaxreg.engine.closed_form import BAND, has_closed_form, solve_closed_form, sums_for
+from jaxreg.engine.columns import standardized
+from jaxreg.engine.estimates import WIDE, Shape, float64_sums_pay, row_space_pays
 from jaxreg.engine.iterative import LARGEST_EXACT, solve_iteratively, try_iterating
 from jaxreg.engine.placement import bucket
 from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.problem import Problem
-from jaxreg.engine.sharding import on_shards
+from jaxreg.engine.sums import TrainingSums
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import (
     FEW_ROWS,
@@ -62,16 +61,22 @@ class Engine:
         plain = problem.method == "auto" and not problem.standardized.any()
         return problem.family.quadratic and small and plain
 
+    @np.errstate(all="ignore")
     def column_strengths(self) -> np.ndarray:
         """Σw·var(x)/p: about the λ at which each penalised column is shrunk by half."""
-        # In the dtype of the first fits, so that they can use the same working copy.
+        problem = self.problem
+        # In the dtype of the first fits, so that they can use the same working copy or sums.
         for level in self._levels(one_out=False, lanes=1):
             view = self._view(level.dtype, False)
-            weights = view.space.weights(self.problem.weights)
-            strengths = np.asarray(_strengths(view.design, weights, view.penalty), np.float64)
+            factorised = has_closed_form(problem, view.width) and not self._wide
+            sums = sums_for if factorised else TrainingSums
+            variance = sums(view, problem.weights, np.zeros(0, int)).variances()
+            plain = view.penalty.standardized is None
+            factor = view.penalty.factor if plain else standardized(view.penalty, variance)
+            strengths = np.where(factor > 0, variance / factor, 0).astype(np.float64)
             if np.isfinite(strengths).all():
                 break
-        return strengths[strengths > 0] * self.problem.weights.sum()
+        return strengths[strengths > 0] * problem.weights.sum()
 
     @np.errstate(all="ignore")  # a fit that overflows is redone, or gets a status
     def solve(
@@ -95,9 +100,9 @@ class Engine:
         one_out = bool(scorer and scorer.leaves_one_out)
         # With a penalty of its own, each task also needs a row space of its own.
         sharing = 1 if problem.standardized.any() else len(tasks)
-        for level in self._levels(one_out, sharing * len(lams) * problem.outputs):
+        for level in self._levels(one_out, sharing * len(lams) * problem.outputs, bool(scorer)):
             for attempt in self._attempts(level, tasks, lams, pending):
-                direct = has_closed_form(problem, attempt.view.design.width)
+                direct = has_closed_form(problem, attempt.view.width)
                 if one_out and not direct:
                     continue  # an iterative fit has no leverages
                 solver = solve_closed_form if direct else solve_iteratively
@@ -124,7 +129,7 @@ class Engine:
         fits = single and _squares_fit_float32(problem.X)
         return [np.float32, np.float64] if fits else [np.float64]
 
-    def _levels(self, one_out: bool, lanes: int) -> Iterator[Level]:
+    def _levels(self, one_out: bool, lanes: int, scored: bool = True) -> Iterator[Level]:
         """Ways to solve, from the fastest to the most careful."""
         problem = self.problem
         rows, columns = problem.X.shape[0], problem.columns
@@ -142,7 +147,8 @@ class Engine:
         else:
             if self._wide and self._row_space_pays(lanes):
                 yield from self._row_space_levels(few)
-            yield from map(Level, self._dtypes())
+            precise = factorised and not scored and self._float64_sums_pay(lanes)
+            yield from map(Level, [np.float64] if precise else self._dtypes())
             if self._wide:
                 yield Level(np.float64, reduced=True, thorough=True)
         if min(rows, columns) * columns <= LARGEST_FACTOR**2 // 2:
@@ -155,6 +161,13 @@ class Engine:
         if not few_rows and not self.problem.family.quadratic and np.float32 in self._dtypes():
             yield Level(np.float64, reduced=True, rounded=True)
         yield Level(np.float64, reduced=True)
+
+    def _float64_sums_pay(self, lanes: int) -> bool:
+        """They can spare ridge its refinement against X, and on the host need no working copy."""
+        problem = self.problem
+        on_host = isinstance(problem.X, np.ndarray) and problem.layout.on_one_cpu
+        sizes = problem.X.shape[0], problem.columns, problem.outputs
+        return on_host and float64_sums_pay(*sizes, lanes)
 
     def _row_space_pays(self, lanes: int) -> bool:
         """For a sparse X that could also be iterated on as it is."""
@@ -224,12 +237,3 @@ def _attempt(
     positions = np.flatnonzero(wanted.any(1))
     filled = np.where(wanted, lams, lams[wanted][0])[positions]
     return Attempt(view, tasks, positions, filled, wanted[positions], level.thorough, level.limit)
-
-
-@on_shards()
-def _strengths(design: Design, weights: jax.Array, penalty: Penalty) -> jax.Array:
-    variance = column_variances(design, weights[0])
-    factor = penalty.factor
-    if penalty.standardized is not None:
-        factor = jax.numpy.where(penalty.standardized, factor * variance, factor)
-    return jax.numpy.where(factor > 0, variance / factor, 0)

@@ -138,3 +138,9 @@ def row_space_pays(sparse: Shape, lanes: int) -> bool:
     small = sparse.m <= 3072  # so that a few dense squares stay well under a gigabyte
     reduced = sparse.sparse_reduction + 18 * lanes * sparse.row_space.lane
     return small and reduced < 10 * lanes * sparse.lane
+
+
+def float64_sums_pay(m: int, n: int, outputs: int, lanes: int) -> bool:
+    """Whether ridge's sums in float64 cost less than in float32 with a pass to refine each lane."""
+    sums, factor = m * n * (n + 2 * outputs), n**3 * (10 if lanes > outputs else 1)
+    return sums + factor + 10 * n**2 * lanes < m * n * (64 + 5 * lanes)

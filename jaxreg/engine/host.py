@@ -5,7 +5,9 @@ compile nothing.
 """
 
 import contextlib
-from collections.abc import Callable
+import functools
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,40 +29,64 @@ def holds(design: Design) -> bool:
     return design.layout.on_one_cpu and not design.sparse and design.rotation is None
 
 
-def gram(matrix: np.ndarray, weights: np.ndarray, block_bytes: int) -> np.ndarray:
-    """AᵀWA."""
-    live, width = np.flatnonzero(weights > 0), matrix.shape[1]
-    step = max(2048, (1 << 16) // width)
+def sum_rows(
+    part: Callable[[Any, Callable], list[np.ndarray]],
+    weights: np.ndarray,
+    sides: tuple[int, int],
+    block_bytes: int,
+) -> list[np.ndarray]:
+    """Σ part(some rows, a function that multiplies them by √w), in float64.
 
-    def add_up(rows: np.ndarray) -> np.ndarray:
-        total = np.zeros((width, width))
-        for start in range(0, len(rows), step):
-            checkpoint()
-            chunk = _weighted(matrix, weights, rows[start : start + step])
-            total += chunk.T @ chunk
-        return total
+    `sides` is the shape of the matrix product that `part` makes.
+    """
+    live, size = np.flatnonzero(weights > 0), math.prod(sides)
+    live = live if len(live) else np.zeros(1, int)  # a row of weight 0 gives the zeros
+    # Enough rows that adding up the products costs little; otherwise as many as fit the cache.
+    step = max(min(16 * min(sides), 2048), (1 << 17) // sum(sides), 64)
 
-    streams = min(own_cores(), 1 + len(live) * width * (width + 32) // _STREAM_FLOPS)
-    # Each stream holds two squares. Where those are too large, BLAS shares one among the cores.
-    shared = 16 * width**2 * streams > block_bytes
+    def one(rows: np.ndarray) -> list[np.ndarray]:
+        checkpoint()
+        # A few rows of weight 0 between them cost less than gathering.
+        near = rows[-1] - rows[0] < 1.05 * len(rows)
+        index: Any = slice(rows[0], rows[-1] + 1) if near else rows
+        own = weights[index]
+        if (own == 1).all():
+            return part(index, lambda a: a)
+        return part(index, functools.partial(np.multiply, np.sqrt(own)[:, None]))
+
+    def add_up(rows: np.ndarray) -> list[np.ndarray]:
+        return _total(one(rows[start : start + step]) for start in range(0, len(rows), step))
+
+    wanted = 1 + len(live) * sides[0] * (sides[1] + 32) // _STREAM_FLOPS
+    streams = min(own_cores(), wanted, len(live))
+    # Where the streams' own totals are too large, BLAS shares one among the cores.
+    shared = 8 * (2 * size + step * sum(sides)) * streams > block_bytes
     parts = np.array_split(live, 1 if shared else streams)
     with contextlib.nullcontext() if shared else without_blas_threads():
-        total, *others = side_by_side(add_up, parts, len(parts))
-    for other in others:
-        total += other
-    return total.astype(matrix.dtype, copy=False)
+        return _total(side_by_side(add_up, parts, len(parts)))
 
 
-def _weighted(matrix: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """√W·A at some ascending rows. A few of weight 0 between them cost less than gathering."""
-    index: Any = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < 1.05 * len(rows) else rows
-    chunk, weights = matrix[index], weights[index]
-    return chunk if (weights == 1).all() else chunk * np.sqrt(weights)[:, None]
+def _total(parts: Iterator[list[np.ndarray]]) -> list[np.ndarray]:
+    totals = [a.astype(np.float64, copy=False) for a in next(parts)]
+    for part in parts:
+        for total, new in zip(totals, part, strict=True):
+            total += new
+    return totals
 
 
-def threads_for(size: int, exact: bool) -> contextlib.AbstractContextManager:
-    """Around `factorise`, for a matrix of this size."""
-    flops = size**3 * (6 if exact else 2 / 3)
+def gram(matrix: np.ndarray, weights: np.ndarray, block_bytes: int) -> np.ndarray:
+    """AᵀWA."""
+    sides = matrix.shape[1], matrix.shape[1]
+
+    def part(index: Any, weigh: Callable) -> list[np.ndarray]:
+        chunk = weigh(matrix[index])
+        return [chunk.T @ chunk]
+
+    return sum_rows(part, weights, sides, block_bytes)[0].astype(matrix.dtype, copy=False)
+
+
+def threads_for(flops: float) -> contextlib.AbstractContextManager:
+    """Around work of this size."""
     return without_blas_threads() if flops < _THREADS_FLOPS else contextlib.nullcontext()
 
 
@@ -83,11 +109,11 @@ def _turned(lower: np.ndarray, root: np.ndarray) -> np.ndarray:
     return lower * np.nan if failed else trmm(1.0, lower.T, vectors, overwrite_b=True).T
 
 
-def _while_loop(goes_on: Callable, step: Callable, state: Any) -> Any:
+def while_loop(goes_on: Callable, step: Callable, state: Any) -> Any:
     while goes_on(state):
         state = step(state)
     return state
 
 
-LAPACK = Algebra(lambda a: shifted(_inverse_cholesky, a, _while_loop), _turned)
+LAPACK = Algebra(lambda a: shifted(_inverse_cholesky, a, while_loop), _turned)
 """For `factorise`, on NumPy arrays. A failure gives NaN, as in JAX."""

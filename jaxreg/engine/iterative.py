@@ -173,7 +173,7 @@ def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent) -> N
     for results, new in zip(outcome[1:], (fits.cost, fits.status, fits.iterations), strict=True):
         attempt.record(results[number], every_lam, np.arange(new.shape[1]), new[..., 0])
     if attempt.tasks[number].keep:
-        pieces = 1 + (count * outputs * view.space.design.width >> 22)
+        pieces = 1 + (count * outputs * view.space.width >> 22)
         for rows in np.array_split(every_lam, min(pieces, count)):
             theta = view.theta(fits.u[rows], every_output)
             attempt.record(outcome.theta[number], rows, every_output, theta)

@@ -19,16 +19,16 @@ class Lanes(NamedTuple):
 
     lam: Array
     """(λ, outputs)."""
-    penalty: jax.Array
+    penalty: Array
     """(folds, width): the factor of each coefficient's square."""
     outputs: Array
     """(outputs,): the class that each output stands for."""
 
     @property
-    def ridge(self) -> jax.Array:
+    def ridge(self) -> Array:
         """λ·p for every coefficient of every lane."""
         ridge = self.lam[:, :, None] * self.penalty[:, None, None]
-        return jnp.minimum(ridge, _largest_ridge(ridge.dtype))
+        return ridge.__array_namespace__().minimum(ridge, _largest_ridge(ridge.dtype))
 
     @property
     def capped(self) -> jax.Array:
@@ -48,7 +48,7 @@ def lane_axes(family: Family) -> tuple[int, ...]:
     return (-2, -1) if family.coupled else (-1,)
 
 
-def lane_sum(family: Family, a: jax.Array) -> jax.Array:
+def lane_sum(family: Family, a: Array) -> Array:
     return a.sum(lane_axes(family), keepdims=True)
 
 
@@ -73,7 +73,12 @@ def evaluate(
         (slope,) = pull_back(jnp.broadcast_to(weights, loss.shape))
         return sum_in_runs(weights * loss), chunk.back(slope)
 
-    loss, gradient = design.sum_rows(part, rows, u.size // u.shape[-1])
+    return penalised(lanes, u, family, *design.sum_rows(part, rows, u.size // u.shape[-1]))
+
+
+def penalised(
+    lanes: Lanes, u: Array, family: Family, loss: Array, gradient: Array
+) -> tuple[Array, Array]:
     pull = lanes.ridge * u
     return loss + lane_sum(family, pull * u) / 2, gradient + pull
 

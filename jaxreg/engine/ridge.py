@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -48,9 +49,6 @@ def less(whole: Array, part: Array) -> Array:
     return with_diagonal(gram, whole.__array_namespace__().maximum(floor, diagonal_of(gram)))
 
 
-penalties = on_shards()(fold_penalties)
-
-
 def diagonalise(
     layout: Layout, moments: tuple[Array, ...], lam: Any, ends: Any, *, exact: bool
 ) -> tuple[Spectrum, Array]:
@@ -60,7 +58,7 @@ def diagonalise(
     gram, diagonal, (penalty,) = map(np.asarray, moments)
     size = int(np.flatnonzero(diagonal).max(initial=0)) + 1  # the rest is padding
     gram, diagonal, penalty = gram[:size, :size], diagonal[:size], penalty[:size]
-    with host.threads_for(size, exact):
+    with host.threads_for(size**3 * (6 if exact else 2 / 3)):
         spectrum = factorise(gram, penalty, lam, exact, host.LAPACK)
     spectrum, inflation = _with_inflation(spectrum, diagonal, penalty, ends)
     return _padded(spectrum, len(moments[0])), inflation
@@ -130,26 +128,39 @@ def coefficients(
     *,
     family: Family,
 ) -> tuple[jax.Array, ...]:
-    """The solution refined against X, its cost, and what the fit took off that of 0.
+    """`refined` against X."""
+
+    def measure(u: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return evaluate(design, rows, lanes, u, family)
+
+    return refined(measure, spectrum, projection, lanes.lam, tol, jax.lax.while_loop)
+
+
+def refined(
+    measure: Callable, spectrum: Spectrum, projection: Array, lam: Array, tol: Any, loop: Callable
+) -> tuple[Array, ...]:
+    """The solution, its cost, and what the fit took off that of 0.
 
     Also whether it is unsettled: the last refinement still gained more than `tol` of the cost.
+    `measure` gives the cost and gradient of some coefficients.
     """
+    xp = projection.__array_namespace__()
 
     def refine(state: tuple) -> tuple:
         u, _, _, passes = state
-        cost, gradient = evaluate(design, rows, lanes, u, family)
-        correction = spectrum.solve(gradient, lanes.lam)
+        cost, gradient = measure(u)
+        correction = spectrum.solve(gradient, lam)
         gain = (gradient * correction).sum(-1) / 2
-        cost = jnp.maximum(cost[..., 0] - gain, 0)
+        cost = xp.maximum(cost[..., 0] - gain, 0)
         return u - correction, cost, gain > tol * cost, passes + 1
 
-    shrunk = projection * spectrum.filters(lanes.lam)
+    shrunk = projection * spectrum.filters(lam)
     explained = (shrunk * projection).sum(-1) / 2
-    first = spectrum.leave(shrunk), explained, jnp.ones(explained.shape, bool), 0
-    if design.dtype == jnp.float64:  # its factors are so accurate that one pass settles it
+    first = spectrum.leave(shrunk), explained, xp.ones(explained.shape, bool), 0
+    if projection.dtype == jnp.float64:  # its factors are so accurate that one pass settles it
         u, cost, _, _ = refine(first)
         return u, cost, explained, ~first[2]
-    u, cost, unsettled, _ = jax.lax.while_loop(
+    u, cost, unsettled, _ = loop(
         lambda state: state[2].any() & (state[3] < _MOST_PASSES), refine, first
     )
     return u, cost, explained, unsettled
@@ -164,11 +175,16 @@ def rounding(
     Each entry of H is off by a few eps of its row's and column's scales. That leaves a gradient in
     proportion to the size of the scaled slopes, which every column's variance inflation magnifies.
     """
-    scales = spectrum.basis[0, 0] ** 2 @ spectrum.diagonal[0, 0]
+    scales = direction_scales(spectrum)
     filters = spectrum.filters(lams[:, None])[0, :, 0]
     sizes = jnp.inner(filters**2 * scales, projection[0, 0] ** 2)
     error = (_ENTRY_ERROR * jnp.finfo(design.dtype).eps) ** 2 / design.total(weights.sum())
     return error * (filters @ scales)[:, None] * sizes
+
+
+def direction_scales(spectrum: Spectrum) -> Array:
+    """The squared size of each direction's slopes, on columns scaled to length 1."""
+    return spectrum.basis[0, 0] ** 2 @ spectrum.diagonal[0, 0]
 
 
 def in_basis(design: Design, spectrum: Spectrum) -> Design:

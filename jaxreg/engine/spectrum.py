@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.engine.cholesky import inverse_cholesky, shifted
 from jaxreg.engine.products import diagonal_of, matmul, row_products
@@ -35,27 +36,31 @@ class Spectrum(NamedTuple):
         scale = self.data[:, None] + lam[:, :, None] * self.penalty[:, None]
         return reciprocal(scale)
 
-    def enter(self, g: jax.Array) -> jax.Array:
+    def enter(self, g: Array) -> Array:
         """B·g, for g (folds, λ, outputs, width)."""
         if self.dense:
-            return self._by_group(row_products, g)
+            return self._by_group(g, transposed=True)
         return g - self.basis[:, None] * g[..., :1]
 
-    def leave(self, c: jax.Array) -> jax.Array:
+    def leave(self, c: Array) -> Array:
         """Bᵀ·c."""
         if self.dense:
-            return self._by_group(matmul, c)
+            return self._by_group(c, transposed=False)
         shift = (self.basis[:, None] * c).sum(-1, keepdims=True)
         return c - jnp.where(jnp.arange(c.shape[-1]) == 0, shift, 0)
 
-    def solve(self, g: jax.Array, lam: jax.Array) -> jax.Array:
+    def solve(self, g: Array, lam: Array) -> Array:
         return self.leave(self.enter(g) * self.filters(lam))
 
-    def _by_group(self, product: Callable, vectors: jax.Array) -> jax.Array:
+    def _by_group(self, vectors: Array, *, transposed: bool) -> Array:
         # Spelled out: `einsum` may put the basis on the left, where XLA transposes it every time.
         vectors = vectors.swapaxes(1, 2)
         grouped = vectors.reshape(*self.basis.shape[:2], -1, vectors.shape[-1])
-        return product(grouped, self.basis).reshape(vectors.shape).swapaxes(1, 2)
+        if isinstance(self.basis, np.ndarray) and isinstance(grouped, np.ndarray):
+            product = grouped @ (self.basis.mT if transposed else self.basis)
+        else:
+            product = (row_products if transposed else matmul)(grouped, self.basis)
+        return product.reshape(vectors.shape).swapaxes(1, 2)
 
 
 def reciprocal(a: Array) -> Array:

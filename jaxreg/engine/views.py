@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,7 +25,8 @@ _DROWNING = 1e6
 @dataclasses.dataclass(frozen=True, eq=False)
 class View:
     space: Workspace
-    design: Design
+    derived: Design | None
+    """None for the workspace's own design."""
     penalty: Penalty
     lift: Callable[[np.ndarray], np.ndarray]
     """From these coordinates to those of the workspace's design."""
@@ -32,12 +34,33 @@ class View:
     """Below this λ, rounding in the view itself would show in the answer."""
     cache: dict = dataclasses.field(default_factory=dict)
 
+    @property
+    def design(self) -> Design:
+        return self.derived or self.space.design
+
+    @property
+    def width(self) -> int:
+        """Like `on_host` and `host_rows`, this makes no working copy."""
+        return len(self.penalty.factor)
+
+    @property
+    def on_host(self) -> bool:
+        if self.derived is None and self.space.matrix is None:
+            return self.space.problem.layout.on_one_cpu
+        return host.holds(self.design)
+
+    def host_rows(self) -> Callable[[Any], np.ndarray]:
+        """A reader of the design's rows, which may leave out columns of padding."""
+        if self.derived is None and self.space.matrix is None:
+            return self.space.centred_rows
+        return np.asarray(self.design.matrix).__getitem__
+
     def theta(self, u: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return self.space.theta(self.lift(u), outputs)
 
 
 def plain_view(space: Workspace) -> View:
-    return View(space, space.design, space.penalty, lambda u: u)
+    return View(space, None, space.penalty, lambda u: u)
 
 
 @on_shards()
@@ -91,7 +114,7 @@ def _decorrelated(view: View) -> View:
         before, head, after = np.split(u, span, -1)
         return lift(np.concatenate([before, head @ back, after], -1))
 
-    return dataclasses.replace(view, design=design, lift=turned_lift)
+    return dataclasses.replace(view, derived=design, lift=turned_lift)
 
 
 def in_float32(view: View) -> View:
@@ -116,7 +139,7 @@ def orthogonal_views(view: View, weights: np.ndarray) -> Callable[[float], View]
     """For the fit with these weights: the view that suits a band around any λ."""
     space = view.space
     centre = np.zeros(view.design.width - 1)
-    if view.design is space.design:
+    if view.derived is None:
         centre[: len(space.centre)] = space.centre
     stacked = np.asarray(triangles(view.design, space.weights(weights)[0]))
     finder = Orthogonaliser(stacked, _weigh_columns(view, weights)[1], centre, space.placement.rows)

@@ -1,6 +1,7 @@
 """The front door's data on the device: the working copy of X, and the way back to θ."""
 
 import copy
+import functools
 from typing import Any
 
 import jax
@@ -27,17 +28,19 @@ class Workspace:
         live = np.flatnonzero(problem.weights > 0)  # seven times as fast as on the floats
         self._sample = live[((np.arange(CENTRE_ROWS) + 0.5) / CENTRE_ROWS * len(live)).astype(int)]
         self.columns: Any = slice(None)
-        matrix: Any
+        self.matrix: Any = None
+        """The working copy. That of a NumPy X is made when `design` is first used."""
         if scipy.sparse.issparse(problem.X):
-            matrix, self.centre = self._copy_sparse(problem.X)
+            self.matrix, self.centre = self._copy_sparse(problem.X)
         elif isinstance(problem.X, jax.Array):
-            matrix, self.centre = self._copy_on_device(problem.X)
+            self.matrix, self.centre = self._copy_on_device(problem.X)
         else:
-            matrix, self.centre = self._copy_dense(problem.X)
-        self.design = Design(matrix, np.int32(self.placement.share), None, problem.layout)
+            exact = np.promote_types(self.dtype, problem.dtype)
+            self.centre = self._median(problem.X[self._sample].astype(exact))
+        self.width = padded_width(len(self.centre)) if self.matrix is None else self.matrix.shape[1]
 
         slopes = slice(1, len(self.centre) + 1)
-        factor, standardized = np.ones(self.design.width, dtype), np.zeros(self.design.width, bool)
+        factor, standardized = np.ones(self.width, dtype), np.zeros(self.width, bool)
         factor[0], factor[slopes] = 0, problem.penalty_factor[self.columns]
         standardized[slopes] = problem.standardized[self.columns]
         intercept = np.bool_(problem.fit_intercept)
@@ -47,8 +50,31 @@ class Workspace:
         self._y, self._offset, self._y_centre = problem.y, problem.offset, np.zeros(problem.outputs)
         if problem.family.quadratic:
             self._y = problem.y if problem.offset is None else problem.y - problem.offset
-            self._offset, self._y_centre = None, self._median(self._y[self._sample])
+            exact = np.promote_types(self.dtype, self._y.dtype)
+            self._offset, self._y_centre = None, self._median(self._y[self._sample].astype(exact))
         self._placed: dict[bytes, tuple[jax.Array, Any]] = {}
+
+    @functools.cached_property
+    def design(self) -> Design:
+        if self.matrix is None:
+            self.matrix = self.placement.matrix(self.problem.X, self.width, self.dtype, self._fill)
+        return Design(self.matrix, np.int32(self.placement.share), None, self.problem.layout)
+
+    def centred_rows(self, index: Any) -> np.ndarray:
+        """Some rows of the design, without its padding, straight from a NumPy X."""
+        rows = self.problem.X[index]
+        # NumPy's loops run along memory, and short ones are slow.
+        by_column = rows.shape[1] < 24 or rows.strides[0] < rows.strides[1]
+        shape = len(rows), rows.shape[1] + 1
+        chunk = np.empty(shape, self.dtype, order="F" if by_column else "C")
+        self._fill(rows, chunk, "F" if by_column else "C")
+        return chunk
+
+    def centred_targets(self, index: Any, outputs: np.ndarray) -> np.ndarray:
+        """Of a quadratic family, on the host: (rows, outputs)."""
+        picked = _as_slice(outputs)
+        y = self._y[index, picked] if isinstance(picked, slice) else self._y[index][:, picked]
+        return (y - self._y_centre[picked]).astype(self.dtype, copy=False)
 
     def with_rows_in(self, dtype: Any) -> "Workspace":
         """The same copy of X, for a design of another dtype that was derived from it."""
@@ -66,13 +92,13 @@ class Workspace:
         if key not in self._placed:
             place, y = self.placement.per_row, self._y
             offset: Any = self._offset
-            whole = slice(outputs[0], outputs[0] + len(outputs))
-            picked: Any = whole if outputs[-1] == whole.stop - 1 else outputs
+            picked = _as_slice(outputs)
             if y.ndim == 1:
                 shared = next(iter(self._placed.values()), None)
                 targets = shared[0] if shared else place(y, np.int32)
             else:
-                centre = self._y_centre[picked, None].astype(y.dtype)
+                centre = self._y_centre[picked, None]
+                centre = centre if self.problem.family.quadratic else centre.astype(y.dtype)
                 targets = place(y[:, picked].T, self.dtype, centre)
             if offset is not None:
                 offset = place(
@@ -100,15 +126,10 @@ class Workspace:
         median = np.sort(np.ascontiguousarray(sample.T))[:, CENTRE_ROWS // 2]
         return median if self.problem.fit_intercept else np.zeros_like(median)
 
-    def _copy_dense(self, X: np.ndarray) -> tuple[jax.Array, np.ndarray]:
-        exact = np.promote_types(self.dtype, self.problem.dtype)
-        centre = self._median(X[self._sample].astype(exact))
-
-        def fill(rows: np.ndarray, padded: np.ndarray) -> None:
-            np.subtract(rows, centre, out=padded[:, 1 : X.shape[1] + 1], dtype=exact)
-            padded[:, 0] = self.problem.fit_intercept
-
-        return self.placement.matrix(X, padded_width(X.shape[1]), self.dtype, fill), centre
+    def _fill(self, rows: np.ndarray, padded: np.ndarray, order: Any = "K") -> None:
+        slopes = padded[:, 1 : rows.shape[1] + 1]
+        np.subtract(rows, self.centre, out=slopes, dtype=self.centre.dtype, order=order)
+        padded[:, 0] = self.problem.fit_intercept
 
     def _copy_on_device(self, X: jax.Array) -> tuple[jax.Array, np.ndarray]:
         live = self.placement.per_row(self.problem.weights > 0, np.int32)
@@ -145,6 +166,12 @@ class Workspace:
         streams = streams_for(1 + (X.nnz > 1 << 17), own_cores())
         by_row, by_column = side_by_side(side, ("csr", "csc"), streams)
         return jax.device_put(Sparse(by_row, by_column, X.shape), may_alias=True), centre
+
+
+def _as_slice(outputs: np.ndarray) -> Any:
+    """Where they have no repeats, so that indexing copies nothing."""
+    whole = slice(outputs[0], outputs[0] + len(outputs))
+    return whole if outputs[-1] == whole.stop - 1 else outputs
 
 
 def _with_intercept(X: Any, intercept: bool, centre: np.ndarray) -> Any:
