@@ -35,7 +35,7 @@ def sum_rows(
     sides: tuple[int, int],
     block_bytes: int,
 ) -> list[np.ndarray]:
-    """Σ part(some rows, a function that multiplies them by √w), in float64.
+    """Σ part(some rows, a function that multiplies them by √w).
 
     `sides` is the shape of the matrix product that `part` makes.
     """
@@ -55,7 +55,10 @@ def sum_rows(
         return part(index, functools.partial(np.multiply, np.sqrt(own)[:, None]))
 
     def add_up(rows: np.ndarray) -> list[np.ndarray]:
-        return _total(one(rows[start : start + step]) for start in range(0, len(rows), step))
+        starts = range(0, len(rows), step)
+        parts = (one(rows[start : start + step]) for start in starts)
+        # A long float32 sum would drift, but a short one is not worth the memory.
+        return _total(parts, np.float64 if len(starts) > 8 else np.float32)
 
     wanted = 1 + len(live) * sides[0] * (sides[1] + 32) // _STREAM_FLOPS
     streams = min(own_cores(), wanted, len(live))
@@ -63,11 +66,11 @@ def sum_rows(
     shared = 8 * (2 * size + step * sum(sides)) * streams > block_bytes
     parts = np.array_split(live, 1 if shared else streams)
     with contextlib.nullcontext() if shared else without_blas_threads():
-        return _total(side_by_side(add_up, parts, len(parts)))
+        return _total(side_by_side(add_up, parts, len(parts)), np.float32)
 
 
-def _total(parts: Iterator[list[np.ndarray]]) -> list[np.ndarray]:
-    totals = [a.astype(np.float64, copy=False) for a in next(parts)]
+def _total(parts: Iterator[list[np.ndarray]], least: type) -> list[np.ndarray]:
+    totals = [a.astype(np.promote_types(a.dtype, least), copy=False) for a in next(parts)]
     for part in parts:
         for total, new in zip(totals, part, strict=True):
             total += new

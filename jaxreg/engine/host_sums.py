@@ -12,11 +12,13 @@ from jaxreg.engine.columns import standardized
 from jaxreg.engine.lanes import Lanes, penalised
 from jaxreg.engine.path import default_tol
 from jaxreg.engine.spectrum import Spectrum
+from jaxreg.engine.streams import host_product
 from jaxreg.engine.sums import TrainingSums
 from jaxreg.objective.families import Array
 
-_MOST_INFLATION = {4: 1e7, 8: 300}
-"""By bytes per number of the result: up to this, rounding in float64's AᵀWA does not show in it."""
+_MOST_INFLATION = {4: 1e7, 8: 20}
+"""By bytes per number of the result. Up to this, coefficients from float64 sums are right to
+float32's last digit, or within a digit of those from a QR factorisation."""
 _COST_ERROR = 400 * np.finfo(np.float64).eps
 """A hundred times what a cost from float64 sums is off by, as a share of the terms that cancel."""
 
@@ -49,9 +51,7 @@ class HostSums(TrainingSums):
         return own.gram, whole.gram.diagonal(), factors[None]
 
     def projection(self, outputs: np.ndarray, spectrum: Spectrum) -> Array:
-        correlations = self._own(outputs).correlations
-        with host.threads_for(2 * correlations.size * self.view.width):
-            return jax.device_get(spectrum).enter(correlations[None, None])
+        return jax.device_get(spectrum).enter(self._own(outputs).correlations[None, None])
 
     def coefficients(
         self,
@@ -70,8 +70,7 @@ class HostSums(TrainingSums):
             return penalised(lanes, u, self.view.space.problem.family, *loss(outputs, u))
 
         tol = self.view.space.problem.tol
-        with host.threads_for(2 * lam.size * self.view.width**2):
-            return ridge.refined(measure, spectrum, projection, lam, tol, host.while_loop)
+        return ridge.refined(measure, spectrum, projection, lam, tol, host.while_loop)
 
     def _sums_suffice(
         self, lanes: Lanes, spectrum: Spectrum, projection: np.ndarray, inflation: np.ndarray
@@ -82,13 +81,13 @@ class HostSums(TrainingSums):
         if not (precise and inflation <= _MOST_INFLATION[problem.dtype.itemsize]):
             return False
         shrunk = projection * spectrum.filters(lanes.lam)
-        terms = squares + shrunk**2 @ ridge.direction_scales(spectrum)
+        terms = squares + np.einsum("...d,...d,d", shrunk, shrunk, ridge.direction_scales(spectrum))
         tol = min(problem.tol, default_tol(problem.dtype))
         return bool((_COST_ERROR * terms <= tol * (squares - np.vecdot(shrunk, projection))).all())
 
     def _loss_from_sums(self, outputs: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (correlations, squares, _), gram = self._own(outputs), self._first[1].gram
-        gradient = (u.reshape(-1, len(gram)) @ gram).reshape(u.shape) - correlations
+        gradient = host_product(u.reshape(-1, len(gram)), gram).reshape(u.shape) - correlations
         return (squares + np.vecdot(u, gradient - correlations))[..., None] / 2, gradient
 
     def _loss(self, outputs: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -184,7 +184,7 @@ def rounding(
 
 def direction_scales(spectrum: Spectrum) -> Array:
     """The squared size of each direction's slopes, on columns scaled to length 1."""
-    return spectrum.basis[0, 0] ** 2 @ spectrum.diagonal[0, 0]
+    return (spectrum.basis[0, 0] ** 2 * spectrum.diagonal[0, 0]).sum(-1)
 
 
 def in_basis(design: Design, spectrum: Spectrum) -> Design:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxreg.engine.cholesky import inverse_cholesky, shifted
 from jaxreg.engine.products import diagonal_of, matmul, row_products
+from jaxreg.engine.streams import host_product
 from jaxreg.objective.families import Array
 
 
@@ -56,8 +57,10 @@ class Spectrum(NamedTuple):
         # Spelled out: `einsum` may put the basis on the left, where XLA transposes it every time.
         vectors = vectors.swapaxes(1, 2)
         grouped = vectors.reshape(*self.basis.shape[:2], -1, vectors.shape[-1])
+        product: Array
         if isinstance(self.basis, np.ndarray) and isinstance(grouped, np.ndarray):
-            product = grouped @ (self.basis.mT if transposed else self.basis)
+            ((basis,),), ((lanes,),) = self.basis, grouped  # ridge has one group
+            product = host_product(lanes, basis.T if transposed else basis)
         else:
             product = (row_products if transposed else matmul)(grouped, self.basis)
         return product.reshape(vectors.shape).swapaxes(1, 2)

@@ -105,8 +105,24 @@ def checkpoint() -> None:
         raise CancelledError
 
 
-def by_rows(work: Callable[[slice], Result], array: np.ndarray) -> list[Result]:
-    """Apply NumPy work to stretches of an array's first axis, one for each core that it repays."""
-    streams = streams_for(min(len(array), array.nbytes // _LEAST_BYTES), own_cores())
+def host_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left·right, with a share of the rows for each core that it repays."""
+    product = np.empty((len(left), right.shape[1]), left.dtype)
+
+    def fill(rows: slice) -> None:
+        np.matmul(left[rows], right, out=product[rows])
+
+    with without_blas_threads():
+        by_rows(fill, left, left.shape[0] * right.size // 2)
+    return product
+
+
+def by_rows(work: Callable[[slice], Result], array: np.ndarray, effort: int = 0) -> list[Result]:
+    """Apply NumPy work to stretches of an array's first axis, one for each core that it repays.
+
+    `effort` is how many bytes could be read in the time that it takes, if more than the array's.
+    """
+    shares = max(effort, array.nbytes) // _LEAST_BYTES
+    streams = streams_for(min(len(array), shares), own_cores())
     edges = [len(array) * i // streams for i in range(streams + 1)]
     return list(side_by_side(work, map(slice, edges, edges[1:]), streams))

@@ -74,7 +74,7 @@ class Workspace:
         """Of a quadratic family, on the host: (rows, outputs)."""
         picked = _as_slice(outputs)
         y = self._y[index, picked] if isinstance(picked, slice) else self._y[index][:, picked]
-        return (y - self._y_centre[picked]).astype(self.dtype, copy=False)
+        return np.subtract(y, self._y_centre[picked], out=np.empty(y.shape, self.dtype))
 
     def with_rows_in(self, dtype: Any) -> "Workspace":
         """The same copy of X, for a design of another dtype that was derived from it."""
