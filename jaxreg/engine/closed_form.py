@@ -49,7 +49,7 @@ def _solve_task(
     most_growth = _MOST_ERROR[size] / np.finfo(dtype).eps
     weights = task.weights()
     if scorer:
-        space.design  # noqa: B018 (scores need the working copy, and it is quicker to read than X)
+        _ = view.design  # scores need the working copy, which is quicker to read than X
     sums = sums_for(view, weights, None if attempt.thorough else task.removed)
     moments = sums.moments()
     penalty = moments[2]
