@@ -10,7 +10,6 @@ from jaxreg.engine.plan import LARGEST_FACTOR, even_block
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.sums import TrainingSums
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, bands, blocks
-from jaxreg.engine.views import View
 from jaxreg.solvers.solution import Status
 
 BAND = {4: 1e7, 8: 1e12}
@@ -21,10 +20,6 @@ _MOST_ERROR = {4: 2e-3, 8: 1e-7}
 
 def has_closed_form(problem: Problem, width: int) -> bool:
     return problem.family.quadratic and problem.method == "auto" and width <= LARGEST_FACTOR + 64
-
-
-def sums_for(view: View, weights: np.ndarray, removed: np.ndarray | None) -> TrainingSums:
-    return (HostSums if view.on_host else TrainingSums)(view, weights, removed)
 
 
 def solve_closed_form(
@@ -50,7 +45,8 @@ def _solve_task(
     weights = task.weights()
     if scorer:
         _ = view.design  # scores need the working copy, which is quicker to read than X
-    sums = sums_for(view, weights, None if attempt.thorough else task.removed)
+    removed = None if attempt.thorough else task.removed
+    sums = (HostSums if view.on_host else TrainingSums)(view, weights, removed)
     moments = sums.moments()
     penalty = moments[2]
 

@@ -72,9 +72,13 @@ def column_variances(design: Design, weights: jax.Array) -> jax.Array:
         absent = jnp.where(present > 1 - w.size * jnp.finfo(w.dtype).eps * w.max(), 0, 1 - present)
         return first - absent * mean, second + absent * mean**2
 
-    first, second = design.sum_rows(moments, weights, 1)
+    return variance_of(*design.sum_rows(moments, weights, 1))
+
+
+def variance_of(first: Array, second: Array) -> Array:
+    """From moments about the mean. Where its rounding error is all that they hold, 0."""
     variance = second - first**2
-    return jnp.where(variance > 1e-3 * second, variance, 0)
+    return variance.__array_namespace__().where(variance > 1e-3 * second, variance, 0)
 
 
 def column_squares(design: Design, weights: jax.Array) -> jax.Array:

@@ -8,14 +8,13 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from jaxreg.engine.closed_form import BAND, has_closed_form, solve_closed_form, sums_for
+from jaxreg.engine.closed_form import BAND, has_closed_form, solve_closed_form
 from jaxreg.engine.columns import standardized
 from jaxreg.engine.estimates import WIDE, Shape, float64_sums_pay, row_space_pays
 from jaxreg.engine.iterative import LARGEST_EXACT, solve_iteratively, try_iterating
 from jaxreg.engine.placement import bucket
 from jaxreg.engine.plan import LARGEST_FACTOR
 from jaxreg.engine.problem import Problem
-from jaxreg.engine.sums import TrainingSums
 from jaxreg.engine.tasks import Attempt, Outcome, Scorer, Task, bands
 from jaxreg.engine.views import (
     FEW_ROWS,
@@ -65,12 +64,10 @@ class Engine:
     def column_strengths(self) -> np.ndarray:
         """Σw·var(x)/p: about the λ at which each penalised column is shrunk by half."""
         problem = self.problem
-        # In the dtype of the first fits, so that they can use the same working copy or sums.
+        # In the dtype of the first fits, so that they can use the same working copy.
         for level in self._levels(one_out=False, lanes=1):
             view = self._view(level.dtype, False)
-            factorised = has_closed_form(problem, view.width) and not self._wide
-            sums = sums_for if factorised else TrainingSums
-            variance = sums(view, problem.weights, np.zeros(0, int)).variances()
+            variance = view.variances(problem.weights)
             plain = view.penalty.standardized is None
             factor = view.penalty.factor if plain else standardized(view.penalty, variance)
             strengths = np.where(factor > 0, variance / factor, 0).astype(np.float64)

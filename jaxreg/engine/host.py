@@ -42,7 +42,7 @@ def sum_rows(
     live, size = np.flatnonzero(weights > 0), math.prod(sides)
     live = live if len(live) else np.zeros(1, int)  # a row of weight 0 gives the zeros
     # Enough rows that adding up the products costs little; otherwise as many as fit the cache.
-    step = max(min(16 * min(sides), 2048), (1 << 17) // sum(sides), 64)
+    step = max(min(16 * min(sides), 2048), (1 << 17) // sum(sides))
 
     def one(rows: np.ndarray) -> list[np.ndarray]:
         checkpoint()
@@ -77,15 +77,19 @@ def _total(parts: Iterator[list[np.ndarray]], least: type) -> list[np.ndarray]:
     return totals
 
 
-def gram(matrix: np.ndarray, weights: np.ndarray, block_bytes: int) -> np.ndarray:
-    """AᵀWA."""
-    sides = matrix.shape[1], matrix.shape[1]
+def column_moments(
+    read: Callable, weights: np.ndarray, width: int, block_bytes: int, origin: Any = None
+) -> np.ndarray:
+    """Σ w·a and Σ w·a² down each column of what `read` gives less `origin`, (2, width)."""
 
     def part(index: Any, weigh: Callable) -> list[np.ndarray]:
-        chunk = weigh(matrix[index])
-        return [chunk.T @ chunk]
+        chunk = read(index)
+        chunk = weigh(chunk if origin is None else chunk - origin[: chunk.shape[1]])
+        roots = weigh(np.ones((len(chunk), 1), chunk.dtype))[:, 0].astype(chunk.dtype)
+        return [roots @ chunk, np.einsum("rn,rn->n", chunk, chunk, dtype=np.float64)]
 
-    return sum_rows(part, weights, sides, block_bytes)[0].astype(matrix.dtype, copy=False)
+    moments = np.stack(sum_rows(part, weights, (width, 1), block_bytes))
+    return np.pad(moments, ((0, 0), (0, width - moments.shape[1])))
 
 
 def threads_for(flops: float) -> contextlib.AbstractContextManager:
@@ -97,10 +101,13 @@ def threads_for(flops: float) -> contextlib.AbstractContextManager:
 # SciPy does all of it, since NumPy's BLAS has threads of its own that would spin against these.
 
 
+def cholesky(a: np.ndarray) -> np.ndarray:
+    upper, failed = get_lapack_funcs("potrf", (a,))(a.T, overwrite_a=True)
+    return a * np.nan if failed else upper.T
+
+
 def _inverse_cholesky(a: np.ndarray) -> np.ndarray:
-    potrf, trtri = get_lapack_funcs(("potrf", "trtri"), (a,))
-    upper, failed = potrf(a.T, overwrite_a=True)
-    return a * np.nan if failed else trtri(upper, overwrite_c=True)[0].T
+    return get_lapack_funcs("trtri", (a,))(cholesky(a).T, overwrite_c=True)[0].T
 
 
 def _turned(lower: np.ndarray, root: np.ndarray) -> np.ndarray:

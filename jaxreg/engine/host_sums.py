@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxreg.engine import host, ridge
-from jaxreg.engine.columns import standardized
 from jaxreg.engine.lanes import Lanes, penalised
 from jaxreg.engine.path import default_tol
 from jaxreg.engine.spectrum import Spectrum
@@ -36,19 +35,9 @@ class HostSums(TrainingSums):
 
     _latest: tuple[np.ndarray, _Sums] | None = None
 
-    def variances(self) -> np.ndarray:
-        """From AᵀWA, unless that takes a difference of much larger numbers."""
-        whole, own = self._first
-        with_ones, squares = own.gram[0], own.gram.diagonal()
-        spread = squares - with_ones * (with_ones / with_ones[0])
-        precise = (spread >= whole.gram.diagonal() / 10)[1:].all()
-        return spread / with_ones[0] if precise else super().variances()
-
     def moments(self) -> tuple[Any, Any, Any]:
-        (whole, own), penalty = self._first, self.view.penalty
-        plain = penalty.standardized is None
-        factors = np.asarray(penalty.factor) if plain else standardized(penalty, self.variances())
-        return own.gram, whole.gram.diagonal(), factors[None]
+        whole, own = self._first
+        return own.gram, whole.gram.diagonal(), self.view.penalties(self.host_weights)[None]
 
     def projection(self, outputs: np.ndarray, spectrum: Spectrum) -> Array:
         return jax.device_get(spectrum).enter(self._own(outputs).correlations[None, None])

@@ -6,17 +6,15 @@ drown the others in that sum, are kept as they are.
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg.engine import host
 from jaxreg.engine.cholesky import cholesky, shifted
 from jaxreg.engine.design import Design
-from jaxreg.engine.placement import aligned_zeros
 from jaxreg.engine.plan import even_block
 from jaxreg.engine.products import diagonal_of, lower_panels, mirrored
 from jaxreg.engine.sharding import on_shards
@@ -25,12 +23,12 @@ from jaxreg.objective.families import Array
 
 
 class RowSpace(NamedTuple):
-    kept: jax.Array
-    spread: jax.Array
+    kept: Array
+    spread: Array
     """1/p for the columns that L stands for, and 0 for the kept ones."""
-    lower: jax.Array
+    lower: Array
     """L is `norms[:, None] * lower`."""
-    norms: jax.Array
+    norms: Array
 
 
 def column_weights(squares: Array, penalty: Array) -> Array:
@@ -40,23 +38,31 @@ def column_weights(squares: Array, penalty: Array) -> Array:
     return xp.where(penalty > 0, squares / xp.where(penalty > 0, penalty, 1), free)
 
 
-@on_shards()
-def reduce(
-    design: Design, _: None, penalty: jax.Array, kept: jax.Array, kernel: Any = None
-) -> tuple[Design, jax.Array, RowSpace]:
-    """The design [kept columns, L], its penalty, and the way back."""
-    spread = reciprocal(jnp.asarray(penalty)).at[kept].set(0)
-    kernel = _kernel(design, spread) if kernel is None else kernel
-    norms = jnp.sqrt(diagonal_of(kernel))
+def factored(kernel: Array, factor: Callable, loop: Callable) -> tuple[Array, Array]:
+    """The `lower` and `norms` of a row space, from X·P⁻¹·Xᵀ."""
+    norms = kernel.__array_namespace__().sqrt(diagonal_of(kernel))
     scale = reciprocal(norms)
-    lower = shifted(cholesky, kernel * scale * scale[:, None])[0]
+    kernel *= scale  # in place for NumPy
+    kernel *= scale[:, None]
+    return shifted(factor, kernel, loop)[0], norms
+
+
+def reduced_penalty(penalty: Array, kept: Array, height: int) -> Array:
+    xp = penalty.__array_namespace__()
+    return xp.concatenate([penalty[kept], xp.ones(height, penalty.dtype)])
+
+
+@on_shards()
+def reduce(design: Design, _: None, penalty: jax.Array, kept: jax.Array) -> tuple[Design, RowSpace]:
+    """The design [kept columns, L], and the way back."""
+    spread = reciprocal(jnp.asarray(penalty)).at[kept].set(0)
+    lower, norms = factored(_kernel(design, spread), cholesky, jax.lax.while_loop)
     if design.sparse:
         columns = design.times(jax.nn.one_hot(kept, design.width, dtype=design.dtype)).T
     else:
         columns = design.matrix[:, kept]
     reduced = dataclasses.replace(design, matrix=jnp.hstack([columns, norms[:, None] * lower]))
-    penalty = jnp.concatenate([penalty[kept], jnp.ones_like(norms)])
-    return reduced, penalty, RowSpace(kept, spread, lower, norms)
+    return reduced, RowSpace(kept, spread, lower, norms)
 
 
 @on_shards()
@@ -77,16 +83,6 @@ def decorrelate(reduced: Design, _: None, *, span: tuple[int, int]) -> tuple[Des
     centred = jnp.where(live, head - head.sum(0) / reduced.used, 0).T
     axes = jnp.linalg.eigh(jnp.inner(centred, centred))[1]
     return dataclasses.replace(reduced, matrix=reduced.matrix.at[:, columns].set(head @ axes)), axes
-
-
-def host_kernel(design: Design, penalty: np.ndarray, kept: np.ndarray) -> jax.Array:
-    """X·P⁻¹·Xᵀ for `reduce`, of a design that the host holds."""
-    spread, rows = reciprocal(penalty), int(design.used)
-    spread[kept] = 0
-    kernel = aligned_zeros((design.height, design.height), design.dtype)
-    columns = np.asarray(design.matrix)[:rows].T
-    kernel[:rows, :rows] = host.gram(columns, spread, design.layout.block_bytes)
-    return jax.device_put(kernel, may_alias=True)
 
 
 def _kernel(design: Design, spread: jax.Array) -> jax.Array:

@@ -8,21 +8,13 @@ import jax
 import numpy as np
 
 from jaxreg.engine import ridge
-from jaxreg.engine.columns import column_variances
-from jaxreg.engine.design import Design
 from jaxreg.engine.lanes import Lanes
 from jaxreg.engine.placement import Subsets
 from jaxreg.engine.plan import even_block
-from jaxreg.engine.sharding import on_shards
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.tasks import blocks
 from jaxreg.engine.views import View
 from jaxreg.objective.families import Array
-
-
-@on_shards()
-def _variances(design: Design, weights: jax.Array) -> jax.Array:
-    return column_variances(design, weights[0])
 
 
 class TrainingSums:
@@ -48,10 +40,6 @@ class TrainingSums:
         if self.shared and self.removed is None:
             return self._all_weights()
         return self.view.space.weights(self.host_weights)
-
-    def variances(self) -> np.ndarray:
-        """Of the columns."""
-        return np.asarray(_variances(self.view.design, self.weights))
 
     def moments(self) -> tuple[Any, Any, Any]:
         """AᵀWA, the diagonal that sets the size of its rounding errors, and the penalty."""

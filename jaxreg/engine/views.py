@@ -1,14 +1,22 @@
 """The coordinates that a fit is solved in: the columns, their row space, or an orthogonal basis."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
+import scipy.sparse
 
-from jaxreg.engine import host, row_space
-from jaxreg.engine.columns import Penalty, column_squares, fold_penalties
+from jaxreg.engine import host, host_row_space, row_space
+from jaxreg.engine.columns import (
+    Penalty,
+    column_squares,
+    column_variances,
+    standardized,
+    variance_of,
+)
 from jaxreg.engine.design import Design
 from jaxreg.engine.orthogonal import Orthogonaliser, triangles
 from jaxreg.engine.placement import bucket
@@ -55,6 +63,34 @@ class View:
             return self.space.centred_rows
         return np.asarray(self.design.matrix).__getitem__
 
+    def variances(self, weights: np.ndarray) -> np.ndarray:
+        """Of the columns, under these weights."""
+        if not self.on_host:
+            return np.asarray(_variances(self.design, self.space.weights(weights)))
+        weights = (weights / self.space.unit).astype(self.space.dtype)
+        mass = weights.sum(dtype=np.float64)
+        first, second = self._host_moments(weights) / mass
+        if not (first**2 <= 0.9 * second)[1:].all():  # the centre is far from some mean
+            first, second = self._host_moments(weights, first) / mass
+        return variance_of(first, second).astype(self.space.dtype)
+
+    def penalties(self, weights: np.ndarray) -> np.ndarray:
+        """p for each column, in a fit with these weights."""
+        if self.penalty.standardized is None:
+            return np.asarray(self.penalty.factor)
+        return np.asarray(standardized(self.penalty, self.variances(weights)))
+
+    def squares(self) -> np.ndarray:
+        """Each column's sum of squares over all rows."""
+        ones = np.ones(self.space.placement.rows)
+        if self.on_host:
+            return self._host_moments(ones)[1]
+        return np.asarray(_squares(self.design, self.space.placement.per_row(ones, np.float64)))
+
+    def _host_moments(self, weights: np.ndarray, origin: Any = None) -> np.ndarray:
+        room = self.space.problem.layout.block_bytes
+        return host.column_moments(self.host_rows(), weights, self.width, room, origin)
+
     def theta(self, u: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return self.space.theta(self.lift(u), outputs)
 
@@ -64,43 +100,47 @@ def plain_view(space: Workspace) -> View:
 
 
 @on_shards()
-def _weigh(design: Design, weights: jax.Array, penalty: Penalty) -> tuple[jax.Array, jax.Array]:
-    return column_squares(design, weights[1]), fold_penalties(design, weights[:1], penalty)[0]
+def _variances(design: Design, weights: jax.Array) -> jax.Array:
+    return column_variances(design, weights[0])
 
 
-def _weigh_columns(view: View, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's sum of squares over all rows, and its penalty in a fit with these weights."""
-    both = view.space.weights(np.stack([weights, np.ones_like(weights)]))
-    return jax.device_get(_weigh(view.design, both, view.penalty))
+_squares = on_shards()(column_squares)
 
 
 def reduced_view(view: View, weights: np.ndarray) -> View:
     """In the row space. `weights` matter only for a standardized penalty."""
-    design, space = view.design, view.space
-    squares, penalty = _weigh_columns(view, weights)
+    space, penalty = view.space, view.penalties(weights)
     rows = space.placement.rows
-    weight = row_space.column_weights(squares, penalty)
+    weight = row_space.column_weights(view.squares(), penalty)
     lightest = np.partition(weight, -rows)[-rows] if np.count_nonzero(weight) > rows else 0
     if not 0 < lightest < np.inf:
         return dataclasses.replace(view, least_lam=np.inf)
     count = bucket(int((weight > _DROWNING * lightest).sum()))
     kept = np.argpartition(-weight[1:], min(count, len(weight) - 1) - 1)[: count - 1] + 1
     kept = np.concatenate([[0], kept]).astype(np.int32)
-    kernel = row_space.host_kernel(design, penalty, kept) if host.holds(design) else None
-    reduced, penalty, basis = row_space.reduce(design, None, penalty, kept, kernel)
+    if view.on_host:
+        reduced, basis = host_row_space.reduce(space, penalty, kept)
+        expand = functools.partial(host_row_space.expand, space, basis)
+    else:
+        reduced, basis = row_space.reduce(view.design, None, penalty, kept)
+        expand = functools.partial(_expand_on_device, view.design, basis)
 
     def lift(u: np.ndarray) -> np.ndarray:
-        lanes = u.reshape(-1, u.shape[-1])
-        padded = np.pad(lanes, ((0, bucket(len(lanes)) - len(lanes)), (0, 0)))
-        slopes = np.asarray(row_space.expand(design, None, basis, padded))
-        return slopes[: len(lanes)].reshape(*u.shape[:-1], -1)
+        return expand(u.reshape(-1, u.shape[-1])).reshape(*u.shape[:-1], -1)
 
     # Rows that are nearly dependent leave directions in L that are only rounding errors.
     dependent = np.diagonal(np.asarray(basis.lower)).min() < 1e-3
     least_lam = 1e-7 * np.asarray(basis.norms).max() ** 2 * space.unit if dependent else 0
-    view = View(space, reduced, Penalty(penalty, None, view.penalty.intercept), lift, least_lam)
-    pays = rows > FEW_ROWS and not space.problem.family.quadratic and not design.sparse
+    factor = row_space.reduced_penalty(penalty, kept, reduced.height)
+    view = View(space, reduced, Penalty(factor, None, view.penalty.intercept), lift, least_lam)
+    dense = not scipy.sparse.issparse(space.problem.X)
+    pays = rows > FEW_ROWS and not space.problem.family.quadratic and dense
     return _decorrelated(view) if pays else view
+
+
+def _expand_on_device(design: Design, basis: row_space.RowSpace, lanes: np.ndarray) -> np.ndarray:
+    padded = np.pad(lanes, ((0, bucket(len(lanes)) - len(lanes)), (0, 0)))
+    return np.asarray(row_space.expand(design, None, basis, padded))[: len(lanes)]
 
 
 def _decorrelated(view: View) -> View:
@@ -142,7 +182,7 @@ def orthogonal_views(view: View, weights: np.ndarray) -> Callable[[float], View]
     if view.derived is None:
         centre[: len(space.centre)] = space.centre
     stacked = np.asarray(triangles(view.design, space.weights(weights)[0]))
-    finder = Orthogonaliser(stacked, _weigh_columns(view, weights)[1], centre, space.placement.rows)
+    finder = Orthogonaliser(stacked, view.penalties(weights), centre, space.placement.rows)
 
     def at(lam: float) -> View:
         rotation, penalty = finder.basis(lam / space.unit)

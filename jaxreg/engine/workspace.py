@@ -70,6 +70,12 @@ class Workspace:
         self._fill(rows, chunk, "F" if by_column else "C")
         return chunk
 
+    def centred_columns(self, index: Any) -> np.ndarray:
+        """Some columns of a dense X as the design has them, on the host: (columns, rows)."""
+        if self.matrix is not None:
+            return np.asarray(self.matrix)[: self.placement.rows, 1:].T[index]
+        return np.subtract(self.problem.X.T[index], self.centre[index, None], dtype=self.dtype)
+
     def centred_targets(self, index: Any, outputs: np.ndarray) -> np.ndarray:
         """Of a quadratic family, on the host: (rows, outputs)."""
         picked = _as_slice(outputs)

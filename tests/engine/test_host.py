@@ -28,8 +28,11 @@ def test_the_symmetric_product(name, order, room, dtype, monkeypatch):
     monkeypatch.setattr(host, "_STREAM_FLOPS", 1)
     A = np.random.default_rng(0).normal(size=(len(ROWS), 40)).astype(dtype, order)
     weights = WEIGHTS[name].astype(dtype)
-    found = host.gram(A, weights, room)
-    assert found.dtype == dtype
+
+    def part(index, weigh):
+        return [weigh(A[index]).T @ weigh(A[index])]
+
+    (found,) = host.sum_rows(part, weights, (40, 40), room)
     expected = np.einsum("ri,r,rj->ij", A, weights, A, dtype=np.longdouble)
     assert_near(found, expected, 16 * np.finfo(dtype).eps)
 

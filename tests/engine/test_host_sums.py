@@ -23,11 +23,11 @@ def passes(monkeypatch):
 
 
 @pytest.mark.parametrize("standardize", [False, True])
-@pytest.mark.parametrize("lams", [1.0, LAMS, None], ids=["one", "several", "default"])
-@pytest.mark.parametrize("order", "CF")
-def test_no_working_copy_is_made(order, lams, standardize, dtype, monkeypatch):
+@pytest.mark.parametrize("lams", [1.0, LAMS[:-2], None], ids=["one", "several", "default"])
+@pytest.mark.parametrize(("order", "rows"), [("C", 240), ("F", 240), ("C", 20), ("F", 20)])
+def test_no_working_copy_is_made(order, rows, lams, standardize, dtype, monkeypatch):
     monkeypatch.delattr(Workspace, "design")
-    X, y = problem("targets", dtype, columns=30)
+    X, y = problem("targets", dtype, rows, columns=30)
     X = (X + 100).copy(order)
     options = dict(standardize=standardize, sample_weight=np.arange(len(X)) % 4)
     path = jaxreg.sweep(X, y, lams, family="linear", **options)

@@ -11,7 +11,7 @@ from jaxreg.engine.columns import column_squares
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, lane_sum, margins
 from jaxreg.engine.plan import LARGEST_FACTOR
-from jaxreg.engine.row_space import RowSpace, column_weights
+from jaxreg.engine.row_space import RowSpace, column_weights, reduced_penalty
 from jaxreg.engine.spectrum import reciprocal
 from jaxreg.engine.traced import steps
 from jaxreg.objective.families import Family
@@ -82,5 +82,6 @@ def reduction_of(design: Design, penalty: jax.Array) -> Reduction | None:
     weight = column_weights(column_squares(design, jnp.ones(height, design.dtype)), penalty)
     heaviest, kept = jax.lax.top_k(weight[1:], height)
     kept = jnp.concatenate([jnp.zeros(1, kept.dtype), kept[:-1] + 1])
-    reduced, penalty, space = steps.reduce(design, None, penalty, kept)
+    reduced, space = steps.reduce(design, None, penalty, kept)
+    penalty = reduced_penalty(penalty, kept, height)
     return Reduction(design, reduced, penalty, space, heaviest[-1] < jnp.inf)
