@@ -13,6 +13,8 @@ from jaxreg.engine.sharding import CPU_OPTIONS
 # The tests spend most of their time compiling. Set XLA_FLAGS= to test fully optimised code.
 if "level=0" in os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0"):
     CPU_OPTIONS.pop("xla_backend_optimization_level", None)
+# For the workers and scripts that start later. Their BLAS threads would spin against each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Tracing makes millions of small objects, and each collection rescans all compiled programs.
 gc.set_threshold(200_000, 50, 50)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.engine.branching import at_most_once
 from jaxreg.engine.columns import column_squares
@@ -13,6 +14,7 @@ from jaxreg.engine.lanes import Lanes, row_curvature
 from jaxreg.engine.plan import Plan
 from jaxreg.engine.sampling import probes_of, row_spread, sampled_gram
 from jaxreg.engine.spectrum import Spectrum, factorise, reciprocal
+from jaxreg.objective.families import Array
 
 
 class Preconditioner(NamedTuple):
@@ -21,7 +23,7 @@ class Preconditioner(NamedTuple):
     """(folds, outputs, width): the coefficients that the Hessians were taken at."""
     age: jax.Array
     """(folds, outputs or 1): steps served since then; -1 before the first build."""
-    borrowed: jax.Array
+    borrowed: Array
     """Like `age`: whether the Hessian is another group's, or from a blind sample."""
 
 
@@ -35,6 +37,11 @@ def unbuilt(plan: Plan, width: int, dtype: jnp.dtype) -> Preconditioner:
         jnp.full(groups, -1, jnp.int32),
         jnp.zeros(groups, bool),
     )
+
+
+def for_mid_path(unbuilt: Preconditioner) -> Preconditioner:
+    """Away from the null model Hessians differ, so that none may be lent at the first build."""
+    return unbuilt._replace(borrowed=np.ones(unbuilt.borrowed.shape, bool))
 
 
 def rebuild(
@@ -88,7 +95,8 @@ def _rebuilt(
     cold = (old.age < 0).all()
     mass = design.total(curvature.sum(-1))
     groups = jnp.arange(due.size).reshape(due.shape)
-    borrows = cold & (groups != jnp.argmax(mass))
+    lends = cold & ~old.borrowed.any()
+    borrows = lends & (groups != jnp.argmax(mass))
 
     def build_next(state: tuple[Spectrum, jax.Array]) -> tuple[Spectrum, jax.Array]:
         spectra, due = state
@@ -109,11 +117,11 @@ def _rebuilt(
             )
             return flat.reshape(bases.shape)
 
-        first, last = jnp.where(cold, 0, at), jnp.where(cold, due.size - 1, at)
+        first, last = jnp.where(lends, 0, at), jnp.where(lends, due.size - 1, at)
         bases = jax.lax.fori_loop(first, last + 1, lend, spectra.basis)
         share = (mass * reciprocal(_of_group(mass, at)))[..., None]
         lent = new._replace(data=new.data * share, diagonal=new.diagonal * share)
-        gets = cold | (groups == at)
+        gets = lends | (groups == at)
         rest = (_where_group(gets, a, b) for a, b in zip(lent[1:], spectra[1:], strict=True))
         return Spectrum(bases, *rest), due & ~gets
 

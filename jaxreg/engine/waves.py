@@ -11,6 +11,8 @@ from jaxreg.solvers.solution import Status
 _NEIGHBOURS = 12
 _LEAST_STEPS = 30
 """A wave may cost as much as this many cheap steps with any preconditioner."""
+GROWTH = 1.3
+"""With a diagonal, a wave typically takes this many times the steps of the one before."""
 _REACH = 6.0
 """The distance in log λ over which coefficients stay predictable."""
 
@@ -53,13 +55,13 @@ def schedule(count: int, width: int, stride: int = 1) -> Waves:
 
 
 def share_of_steps(steps: int, wave: int, waves: int, stride: int) -> int:
-    """What a wave may take of a path's `steps`, since those at smaller λ will need as many.
+    """What a wave may take, where full Hessians for the whole path would cost `steps`.
 
-    Those between solved λ need few. At the first wave, when giving up loses least, the others are
-    taken to need twice as many, as they typically do.
+    Those for the rest of it cost a little less. The waves that are left will need about twice as
+    many as this one, except for those between solved λ.
     """
-    later = (waves - 1 - wave) / stride * (1 if wave else 2)
-    return _LEAST_STEPS + int(steps / (1 + later))
+    rest = steps * (1 - 0.6 * wave / waves)
+    return _LEAST_STEPS + int(rest / (1 + 2 * (waves - 1 - wave) / stride))
 
 
 def start_weights(lams: Array, solved: Array, noise: float) -> Array:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import threadpoolctl
 
 import jaxreg
 from jaxreg.engine import iterative
@@ -15,7 +16,7 @@ from jaxreg.engine.preconditioner import rebuild, unbuilt
 from jaxreg.engine.traced import blocks
 from jaxreg.objective.families import LINEAR
 from tests import reference
-from tests.promise import assert_near, assert_promise, problem, response
+from tests.promise import FAMILY, assert_near, assert_promise, problem, response
 
 
 @pytest.mark.parametrize("size", [193, 300])
@@ -31,7 +32,9 @@ def test_a_ridge_sweep_wide_enough_for_the_threads_of_blas(largest, dtype):
     X = rng.normal(size=(900, 600))
     y = (X.sum(1) + rng.normal(size=len(X))).astype(dtype)
     X = (X * np.geomspace(1e-2, largest, X.shape[1])).astype(dtype)
-    assert_promise(jaxreg.sweep(X, y, [100.0, 1.0, 0.01], family="linear"), X, y)
+    with threadpoolctl.threadpool_limits(2):
+        path = jaxreg.sweep(X, y, [100.0, 1.0, 0.01], family="linear")
+    assert_promise(path, X, y)
 
 
 @pytest.mark.parametrize("size", [1e-2, 1e-5])
@@ -88,6 +91,35 @@ def test_a_diagonal_gives_way_at_the_first_wave_in_the_same_precision(stalls, mo
     assert_promise(jaxreg.sweep(X, y, np.geomspace(1e3, 0.1, 7), family="logistic"), X, y)
     assert waves[0] == ("float32", False)
     assert set(waves[1:]) == {("float32", True)}
+
+
+@pytest.mark.parametrize("kind", ["one-vs-all", "softmax"])
+def test_full_hessians_keep_what_a_diagonal_has_solved(kind, monkeypatch):
+    X, y = problem(kind)
+    lams, waves, solve_wave = np.geomspace(1e3, 0.1, 7), [], iterative.solve_wave
+    options = dict(family=FAMILY[kind], cv=3)
+    expected = jaxreg.cross_validate(X, y, lams, **options).fold_scores
+
+    def diagonal_first(*job, care, cores):
+        plan = plan_for(*job, care=care, cores=1)._replace(width=1)
+        smaller = plan._replace(folds=3, outputs=3 if kind == "softmax" else 2)
+        return smaller if care else plan._replace(dense=False, patience=800)
+
+    def slowing(*arguments, plan):
+        """A diagonal that all but uses up its steps at the third λ."""
+        waves.append((plan.dense, arguments[4].max()))
+        fits, preconditioner = solve_wave(*arguments, plan=plan)
+        if len(waves) == 3:
+            fits = fits._replace(iterations=fits.iterations + 999)
+        return fits, preconditioner
+
+    monkeypatch.setattr(iterative, "plan_for", diagonal_first)
+    monkeypatch.setattr(iterative, "solve_wave", slowing)
+    cv = jaxreg.cross_validate(X, y, lams, **options)
+    assert [lam for dense, lam in waves if not dense] == list(lams[:3])
+    assert {lam for dense, lam in waves if dense} == set(lams[3:])
+    assert_near(cv.fold_scores, expected, 1e-5)
+    assert_promise(cv.path, X, y)
 
 
 def test_slow_progress_with_a_diagonal_is_not_a_stall(monkeypatch):
