@@ -93,6 +93,7 @@ def test_a_diagonal_gives_way_at_the_first_wave_in_the_same_precision(stalls, mo
     assert set(waves[1:]) == {("float32", True)}
 
 
+@pytest.mark.filterwarnings("ignore:the best λ")
 @pytest.mark.parametrize("kind", ["one-vs-all", "softmax"])
 def test_full_hessians_keep_what_a_diagonal_has_solved(kind, monkeypatch):
     X, y = problem(kind)
