@@ -36,7 +36,9 @@ def optimum(X, y, lam, family, *, fit_intercept=True, **options):
     direct = used & ~thinned
     basis = _row_space(X[:, thinned], penalty[thinned])
     first = int(fit_intercept)
-    A = np.hstack([np.ones((len(X), first)), X[:, direct], X[:, thinned] @ basis])
+    # Long doubles get no BLAS, and `inner` along memory is the quickest of NumPy's own loops.
+    turned = np.inner(X[:, thinned].copy("C"), basis.T.astype(LONG, "C"))
+    A = np.hstack([np.ones((len(X), first)), X[:, direct], turned])
     ridge = np.concatenate([np.zeros(first), penalty[direct], np.ones(basis.shape[1])])
     solved = _least_norm_fit(A, y, w, offset, ridge, family)
 
