@@ -162,9 +162,8 @@ class Engine:
     def _float64_sums_pay(self, lanes: int) -> bool:
         """They can spare ridge its refinement against X, and on the host need no working copy."""
         problem = self.problem
-        on_host = isinstance(problem.X, np.ndarray) and problem.layout.on_one_cpu
         sizes = problem.X.shape[0], problem.columns, problem.outputs
-        return on_host and float64_sums_pay(*sizes, lanes)
+        return problem.on_host and float64_sums_pay(*sizes, lanes)
 
     def _row_space_pays(self, lanes: int) -> bool:
         """For a sparse X that could also be iterated on as it is."""

@@ -15,7 +15,7 @@ from jaxreg.engine.streams import host_product
 from jaxreg.engine.sums import TrainingSums
 from jaxreg.objective.families import Array
 
-_MOST_INFLATION = {4: 1e7, 8: 20}
+_MOST_INFLATION = {4: 1e7, 8: 8}
 """By bytes per number of the result. Up to this, coefficients from float64 sums are right to
 float32's last digit, or within a digit of those from a QR factorisation."""
 _COST_ERROR = 400 * np.finfo(np.float64).eps

@@ -60,7 +60,7 @@ class Plan(NamedTuple):
         return round(2.5 * self.patience)
 
     def trial_steps(self, max_iter: Array, resumes: bool) -> Array:
-        """How long a wave tries a diagonal. Unless full Hessians resume its work, that is lost."""
+        """How long a wave tries a diagonal: less if full Hessians can resume where it stops."""
         most = self.patience if resumes else self.path_steps
         return (max_iter // 2).clip(self.patience, most).clip(max=max_iter)
 

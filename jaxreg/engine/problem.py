@@ -33,6 +33,11 @@ class Problem:
     tol: float
     max_iter: int | None
 
+    @property
+    def on_host(self) -> bool:
+        """Whether NumPy can work on X as it is, with no working copy."""
+        return isinstance(self.X, np.ndarray) and self.layout.on_one_cpu
+
     @functools.cached_property
     def entries(self) -> np.ndarray:
         """How many each column of a sparse X has."""

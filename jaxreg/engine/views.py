@@ -53,13 +53,15 @@ class View:
 
     @property
     def on_host(self) -> bool:
-        if self.derived is None and self.space.matrix is None:
-            return self.space.problem.layout.on_one_cpu
-        return host.holds(self.design)
+        return self._reads_x or host.holds(self.design)
+
+    @property
+    def _reads_x(self) -> bool:
+        return self.derived is None and self.space.matrix is None and self.space.problem.on_host
 
     def host_rows(self) -> Callable[[Any], np.ndarray]:
         """A reader of the design's rows, which may leave out columns of padding."""
-        if self.derived is None and self.space.matrix is None:
+        if self._reads_x:
             return self.space.centred_rows
         return np.asarray(self.design.matrix).__getitem__
 
@@ -115,7 +117,8 @@ def reduced_view(view: View, weights: np.ndarray) -> View:
     lightest = np.partition(weight, -rows)[-rows] if np.count_nonzero(weight) > rows else 0
     if not 0 < lightest < np.inf:
         return dataclasses.replace(view, least_lam=np.inf)
-    count = bucket(int((weight > _DROWNING * lightest).sum()))
+    # Column 0 is kept even if it is empty, as it is without an intercept.
+    count = bucket(1 + int((weight[1:] > _DROWNING * lightest).sum()))
     kept = np.argpartition(-weight[1:], min(count, len(weight) - 1) - 1)[: count - 1] + 1
     kept = np.concatenate([[0], kept]).astype(np.int32)
     if view.on_host:

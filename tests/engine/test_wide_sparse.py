@@ -67,6 +67,14 @@ def test_wide_with_an_option(name, kind, dtype):
     checked_sweep(kind, X, y, POSITIVE_LAMS, **{name: value})
 
 
+@pytest.mark.parametrize("free", [7, 8, 9, 12])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_keeps_every_unpenalised_column(intercept, free):
+    X, y = problem("linear", **WIDE)
+    factors = np.r_[np.zeros(free), np.ones(X.shape[1] - free)]
+    checked_sweep("linear", X, y, [100, 1], penalty_factor=factors, fit_intercept=intercept)
+
+
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("distinct", [40, 30])
 def test_wide_least_squares_has_the_least_slopes(distinct, storage, dtype):
