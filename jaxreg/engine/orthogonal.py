@@ -48,7 +48,7 @@ class Orthogonaliser:
         # Rounding in the data is relative to its size before centring.
         norms = np.linalg.norm(r[:, 1:], axis=0)
         noise = 4 * _EPS * np.sqrt(rows + 100) * (norms + abs(r[0, 0] * centre))
-        self.span = _least_norm_span(self.slopes, self.penalty, np.minimum(noise, 1e-7 * norms))
+        self.span = _least_penalty_span(self.slopes, self.penalty, np.minimum(noise, 1e-7 * norms))
 
     def basis(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
         """T and q such that A·T has orthogonal columns and the penalty on T·u is Σ q·u²."""
@@ -69,8 +69,29 @@ class Orthogonaliser:
         return rotation, penalty
 
 
+def _least_penalty_span(r: np.ndarray, penalty: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """A basis of the slopes that have the least penalty among all that fit equally well.
+
+    Unpenalised columns are first made independent of each other. Otherwise what rounding leaves of
+    their difference would pass for a column, whose huge slopes cost nothing.
+    """
+    free = penalty == 0
+    if free.all() or free.sum() < 2:
+        return _least_norm_span(r, penalty, noise)
+    mix = _least_norm_span(r[:, free], penalty[free], noise[free])
+    mix /= np.linalg.norm(mix, axis=0)
+    mixed = _least_norm_span(
+        np.hstack([r[:, free] @ mix, r[:, ~free]]),
+        np.concatenate([np.zeros(mix.shape[1]), penalty[~free]]),
+        np.concatenate([noise[free] @ np.abs(mix), noise[~free]]),
+    )
+    span = np.empty((len(penalty), mixed.shape[1]))
+    span[free], span[~free] = mix @ mixed[: mix.shape[1]], mixed[mix.shape[1] :]
+    return span
+
+
 def _least_norm_span(r: np.ndarray, penalty: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """A basis of the slopes that have the least penalty among all that fit equally well."""
+    """The same, with a slight penalty standing in for none."""
     width = r.shape[1]
     alive = np.flatnonzero(noise > 0)
     if not len(alive) or not len(r):

@@ -75,6 +75,17 @@ def test_wide_keeps_every_unpenalised_column(intercept, free):
     checked_sweep("linear", X, y, [100, 1], penalty_factor=factors, fit_intercept=intercept)
 
 
+@pytest.mark.parametrize("kind", ["linear", "binary"])
+def test_wide_with_an_unpenalised_column_for_each_batch(kind, dtype):
+    """Those add up to the intercept's, and must share its slope and not cancel huge ones."""
+    X, y = problem(kind, dtype, **WIDE)
+    X[:, :3] = np.arange(len(X))[:, None] % 3 == np.arange(3)
+    factors = np.r_[np.zeros(3), np.ones(X.shape[1] - 3)]
+    path = checked_sweep(kind, X, y, POSITIVE_LAMS[1:], penalty_factor=factors)
+    best = reference.optimum(X, y, path.lam[2], FAMILY[kind], penalty_factor=factors)
+    assert_near(path.theta[2], best, 1e-4)
+
+
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("distinct", [40, 30])
 def test_wide_least_squares_has_the_least_slopes(distinct, storage, dtype):
