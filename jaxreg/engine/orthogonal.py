@@ -11,9 +11,12 @@ import numpy as np
 from scipy import linalg
 
 from jaxreg.engine.design import Design
+from jaxreg.engine.row_space import column_weights
 from jaxreg.engine.sharding import on_shards
 
 _EPS = np.finfo(float).eps
+_LOOSE = 1e8
+"""A column with this many times the usual squares for its penalty is as good as unpenalised."""
 
 
 @on_shards()
@@ -72,21 +75,23 @@ class Orthogonaliser:
 def _least_penalty_span(r: np.ndarray, penalty: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """A basis of the slopes that have the least penalty among all that fit equally well.
 
-    Unpenalised columns are first made independent of each other. Otherwise what rounding leaves of
-    their difference would pass for a column, whose huge slopes cost nothing.
+    Columns that their penalty hardly holds are first made independent of each other. Otherwise what
+    rounding leaves of their difference would pass for a column, whose huge slopes cost nothing.
     """
-    free = penalty == 0
-    if free.all() or free.sum() < 2:
+    weight = column_weights(noise**2, penalty)
+    held = weight[(weight > 0) & (penalty > 0)]
+    loose = weight > _LOOSE * np.median(held) if len(held) else weight < 0
+    if loose.sum() < 2:
         return _least_norm_span(r, penalty, noise)
-    mix = _least_norm_span(r[:, free], penalty[free], noise[free])
+    mix = _least_norm_span(r[:, loose], penalty[loose], noise[loose])
     mix /= np.linalg.norm(mix, axis=0)
     mixed = _least_norm_span(
-        np.hstack([r[:, free] @ mix, r[:, ~free]]),
-        np.concatenate([np.zeros(mix.shape[1]), penalty[~free]]),
-        np.concatenate([noise[free] @ np.abs(mix), noise[~free]]),
+        np.hstack([r[:, loose] @ mix, r[:, ~loose]]),
+        np.concatenate([penalty[loose] @ mix**2, penalty[~loose]]),
+        np.concatenate([noise[loose] @ np.abs(mix), noise[~loose]]),
     )
     span = np.empty((len(penalty), mixed.shape[1]))
-    span[free], span[~free] = mix @ mixed[: mix.shape[1]], mixed[mix.shape[1] :]
+    span[loose], span[~loose] = mix @ mixed[: mix.shape[1]], mixed[mix.shape[1] :]
     return span
 
 

@@ -86,6 +86,13 @@ def test_wide_with_an_unpenalised_column_for_each_batch(kind, dtype):
     assert_near(path.theta[2], best, 1e-4)
 
 
+def test_wide_with_a_huge_column_twice(dtype):
+    X, y = problem("linear", dtype, **WIDE)
+    X[:, :4] = 2.0**40 * X[:, [0, 0, 1, 1]]
+    slopes = checked_sweep("linear", X, y, [100, 1]).coef
+    assert_near(slopes[:, [0, 2]], slopes[:, [1, 3]], 1e-6)
+
+
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("distinct", [40, 30])
 def test_wide_least_squares_has_the_least_slopes(distinct, storage, dtype):
