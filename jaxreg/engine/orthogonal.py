@@ -51,7 +51,11 @@ class Orthogonaliser:
         # Rounding in the data is relative to its size before centring.
         norms = np.linalg.norm(r[:, 1:], axis=0)
         noise = 4 * _EPS * np.sqrt(rows + 100) * (norms + abs(r[0, 0] * centre))
-        self.span = _least_penalty_span(self.slopes, self.penalty, np.minimum(noise, 1e-7 * norms))
+        noise, free = np.minimum(noise, 1e-7 * norms), self.penalty == 0
+        self.span = _least_penalty_span(self.slopes, self.penalty, noise)
+        own = _least_norm_span(self.slopes[:, free], self.penalty[free], noise[free])
+        self.unpenalised = own.shape[1]
+        """How many directions no penalty holds."""
 
     def basis(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
         """T and q such that A·T has orthogonal columns and the penalty on T·u is Σ q·u²."""
@@ -65,7 +69,7 @@ class Orthogonaliser:
             r = linalg.qr(np.vstack(stack), mode="r")[0][:rank]
             whitened = linalg.solve_triangular(r, self.span.T, trans="T").T
             _, values, turn = linalg.svd(root * whitened, full_matrices=False)
-            values[np.count_nonzero((root * self.span).any(0)) :] = 0
+            values[max(rank - self.unpenalised, 0) :] = 0
             rotation[1:, 1 : rank + 1] = whitened @ turn.T
             rotation[0, 1:] = -self.mean @ rotation[1:, 1:]
             penalty[1 : rank + 1] = values**2

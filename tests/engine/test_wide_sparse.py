@@ -86,6 +86,17 @@ def test_wide_with_an_unpenalised_column_for_each_batch(kind, dtype):
     assert_near(path.theta[2], best, 1e-4)
 
 
+@pytest.mark.parametrize("kind", ["binary", "softmax"])
+def test_wide_with_a_batch_that_lacks_a_class_has_no_optimum(kind, dtype):
+    X, y = problem(kind, dtype, **WIDE)
+    batch = np.where(y == 0, np.arange(len(X)) % 2, np.arange(len(X)) % 3)
+    X[:, :3] = batch[:, None] == np.arange(3)
+    factors = np.r_[np.zeros(3), np.ones(X.shape[1] - 3)]
+    with pytest.warns(jaxreg.ConvergenceWarning, match="no optimum"):
+        path = jaxreg.sweep(X, y, POSITIVE_LAMS[1:], family=FAMILY[kind], penalty_factor=factors)
+    assert (path.status == jaxreg.Status.NO_OPTIMUM).all()
+
+
 def test_wide_with_a_huge_column_twice(dtype):
     X, y = problem("linear", dtype, **WIDE)
     X[:, :4] = 2.0**40 * X[:, [0, 0, 1, 1]]
