@@ -13,7 +13,7 @@ from jaxreg.engine.products import product_in_runs
 from jaxreg.engine.sharding import GPU_OPTIONS
 from jaxreg.objective.families import LOGISTIC
 from tests.api.test_cross_validation import checked
-from tests.promise import checked_sweep, problem
+from tests.promise import assert_promise, checked_sweep, problem
 
 ACCELERATOR = Layout(1 << 30, 1 << 26, on_cpu=False)
 
@@ -41,11 +41,14 @@ def test_x_sent_in_strips_keeps_the_promise(kind, dtype, strips):
 
 
 @pytest.mark.filterwarnings("ignore:the best λ")
+@pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("shape", [(240, 7), (40, 150)], ids=["tall", "wide"])
-def test_ridge_folds_without_the_hosts_blas(shape, dtype, strips, monkeypatch):
-    monkeypatch.setattr(host, "gram", None)
+def test_ridge_without_the_hosts_blas(shape, standardize, dtype, strips, monkeypatch):
+    monkeypatch.setattr(host, "sum_rows", None)
     monkeypatch.setattr(host, "LAPACK", None)
-    checked("linear", *problem("linear", dtype, *shape), cv=np.arange(shape[0]) % 3)
+    X, y = problem("linear", dtype, *shape)
+    cv = checked("linear", X, y, cv=np.arange(len(X)) % 3, standardize=standardize)
+    assert_promise(cv.path, X, y, standardize=standardize)
 
 
 def test_a_small_job_aims_at_the_same_digits_on_any_device():
