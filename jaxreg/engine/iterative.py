@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxreg.engine.block_path import BlockPath
 from jaxreg.engine.descent import Descent
 from jaxreg.engine.design import Rows
 from jaxreg.engine.path import Limits, begin, gave_out, limits_for, solve_wave
@@ -40,43 +41,11 @@ LARGEST_EXACT = 1500
 """Up to this many rows or columns, sparse ridge is as accurate as dense whatever that costs."""
 
 
-class _Part(NamedTuple):
-    """What a block has of its path."""
-
-    tasks: list[int]
-    outputs: np.ndarray
-    fits: Descent | None
-    solved: np.ndarray
-    """Which λ have converged in every lane."""
-
-    def within(self, other: "_Part | None") -> "_Part":
-        """With the fits of another block, if that holds all of this one's lanes."""
-        if not other or other.fits is None or not {*self.tasks} <= {*other.tasks}:
-            return self
-        if not {*self.outputs} <= {*other.outputs}:
-            return self
-        folds = [other.tasks.index(number) for number in self.tasks]
-        outputs = np.searchsorted(other.outputs, self.outputs)
-        fits = (a[folds] if a.shape[2] == 1 else a[folds].take(outputs, 2) for a in other.fits)
-        return self._replace(fits=Descent(*fits), solved=other.solved.copy())
-
-    def joined(self, members: np.ndarray, new: Descent) -> "_Part":
-        """With a wave's fits, written in place."""
-        count = len(self.solved)
-        fits = self.fits or Descent(
-            *(np.empty((len(a), count, *a.shape[2:]), a.dtype) for a in new)
-        )
-        for whole, wave in zip(fits, new, strict=True):
-            whole[:, members] = wave
-        self.solved[members] = (new.status == Status.CONVERGED).all((0, 2, 3))
-        return self._replace(fits=fits)
-
-
 class _DiagonalTooWeak(Exception):
     """Its steps cost more than full Hessians, or the closed form, would."""
 
-    def __init__(self, part: _Part) -> None:
-        self.part = part
+    def __init__(self, path: BlockPath) -> None:
+        self.path = path
 
 
 class _Run(NamedTuple):
@@ -87,7 +56,7 @@ class _Run(NamedTuple):
     paced: bool = False
     """Whether a wave also gets no more than its share of the plan's `path_steps`."""
     start: np.ndarray | None = None
-    earlier: _Part | None = None
+    earlier: BlockPath | None = None
     """What a diagonal solved before it gave way."""
 
     def on_trial(self, steps: int, paced: bool = False) -> "_Run":
@@ -107,13 +76,13 @@ def solve_iteratively(
     try:
         return _solve(attempt, outcome, scorer, advance, first)
     except _DiagonalTooWeak as weak:
-        part = weak.part
+        path = weak.path
     # A single fit goes on from where it got to, unless that may be so far along a separating
     # direction that no gradient is left to show it.
     bounded = attempt.lams.all() and problem.penalty_factor.all()
-    reached = part.fits if single and bounded and problem.max_iter is None else None
+    reached = path.fits if single and bounded and problem.max_iter is None else None
     start = reached.u if reached else None
-    full = _run_for(attempt, care=1)._replace(start=start, earlier=None if single else part)
+    full = _run_for(attempt, care=1)._replace(start=start, earlier=None if single else path)
     doubts = _solve(attempt, outcome, scorer, advance, full)
     if reached:
         outcome.iterations[list(attempt.tasks), attempt.positions] += reached.iterations.item()
@@ -165,17 +134,17 @@ def _solve(
     output_blocks = list(blocks(problem.outputs, plan.outputs))
     doubts: dict[int, np.ndarray] = {}
 
-    def pieces() -> Iterator[tuple[Rows, _Part, np.ndarray]]:
+    def pieces() -> Iterator[tuple[Rows, BlockPath, np.ndarray]]:
         for block in fold_blocks:
             weights = np.stack([attempt.tasks[number].weights() for number in block])
             placed, masses = space.weights(weights), weights.sum(1)
             for outputs in output_blocks:
-                part = _Part(block, outputs, None, np.zeros(len(attempt.lams), bool))
-                yield space.rows(placed, outputs), part.within(run.earlier), masses
+                path = BlockPath(block, outputs, None, np.zeros(len(attempt.lams), bool))
+                yield space.rows(placed, outputs), path.within(run.earlier), masses
 
-    def solve(piece: tuple[Rows, _Part, np.ndarray]) -> tuple[Descent, np.ndarray]:
-        rows, part, masses = piece
-        fits, missing = _solve_block(attempt, rows, part, run, advance)
+    def solve(piece: tuple[Rows, BlockPath, np.ndarray]) -> tuple[Descent, np.ndarray]:
+        rows, path, masses = piece
+        fits, missing = _solve_block(attempt, rows, path, run, advance)
         mean = fits.cost.astype(np.float64) * (space.unit / masses)[:, None, None, None]
         return fits._replace(cost=mean), missing
 
@@ -218,10 +187,10 @@ def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent) -> N
 
 
 def _solve_block(
-    attempt: Attempt, rows: Rows, part: _Part, run: _Run, advance: Callable[[float], None]
+    attempt: Attempt, rows: Rows, path: BlockPath, run: _Run, advance: Callable[[float], None]
 ) -> tuple[Descent, np.ndarray]:
     """The whole path for some folds and outputs, and which of them miss a class."""
-    (plan, (tol, aim, steps), trial, paced, start, _), outputs = run, part.outputs
+    (plan, (tol, aim, steps), trial, paced, start, _), outputs = run, path.outputs
     design, space = for_one_stream(attempt.view.design, plan), attempt.view.space
     lams = attempt.lams / space.unit
     lams = lams if lams.shape[1] == 1 else lams[:, outputs]
@@ -235,20 +204,20 @@ def _solve_block(
     )
     stride = stride_for(lams[:, 0], plan.width)
     waves = schedule(len(lams), plan.width, stride)
-    if part.solved[waves.members[0]].all():
+    if path.solved[waves.members[0]].all():
         preconditioner = for_mid_path(preconditioner)
     longest = 0
     for wave, (members, neighbours) in enumerate(zip(*waves, strict=True)):
         checkpoint()
-        if part.solved[members].all():
+        if path.solved[members].all():
             continue
         if paced:
             share = share_of_steps(plan.path_steps, wave, len(waves.members), stride)
             limits = limits._replace(max_iter=np.int32(min(share, steps)))
             if GROWTH * longest > share:
-                raise _DiagonalTooWeak(part)
-        if wave and part.fits:
-            known = lams[neighbours, 0], part.fits.u.take(neighbours, 1), np.asarray(block.extent)
+                raise _DiagonalTooWeak(path)
+        if wave and path.fits:
+            known = lams[neighbours, 0], path.fits.u.take(neighbours, 1), np.asarray(block.extent)
             start = predict_starts(lams[members, 0], *known, limits.aim)
         elif start is None:
             start = np.repeat(np.asarray(block.null), plan.width, 1)
@@ -257,9 +226,9 @@ def _solve_block(
             design, rows, preconditioner, block, lam, start, limits, plan=plan
         )
         fits = Descent(*map(np.asarray, fits))
-        part, longest = part.joined(members, fits), max(longest, int(fits.iterations.max()))
+        path, longest = path.joined(members, fits), max(longest, int(fits.iterations.max()))
         if trial and gave_out(fits.status, fits.iterations).any():
-            raise _DiagonalTooWeak(part)
+            raise _DiagonalTooWeak(path)
         advance(plan.fits)
-    assert part.fits
-    return part.fits._replace(status=carry_no_optimum(part.fits.status)), np.asarray(block.missing)
+    assert path.fits
+    return path.fits._replace(status=carry_no_optimum(path.fits.status)), np.asarray(block.missing)
