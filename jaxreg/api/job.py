@@ -20,6 +20,7 @@ from jaxreg.api.progress import Progress, check_progress
 from jaxreg.engine.driver import Engine
 from jaxreg.engine.path import default_tol
 from jaxreg.engine.problem import Problem
+from jaxreg.engine.streams import by_rows
 from jaxreg.engine.tasks import Outcome, Scorer, Task
 from jaxreg.selection.grid import default_grid
 from jaxreg.solvers.solution import Status
@@ -179,4 +180,8 @@ def _snapshot(array: Any) -> Any:
     """A copy of anything that can change. A JAX array cannot."""
     if scipy.sparse.issparse(array):
         return array.copy()
-    return array.copy("K") if isinstance(array, np.ndarray) else array
+    if not isinstance(array, np.ndarray):
+        return array
+    copy = np.empty_like(array)
+    by_rows(lambda rows: np.copyto(copy[rows], array[rows]), array)
+    return copy

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxreg.engine.estimates import CPU, Rates
 from jaxreg.engine.spectrum import Spectrum
+from jaxreg.engine.streams import without_blas_threads
 from jaxreg.objective.families import Array
 
 ROUNDING = 16
@@ -60,7 +61,8 @@ def compress(spectrum: Spectrum, lams: np.ndarray, predictions: int, rates: Rate
         return None
 
     wholes = np.array_split(np.arange(width), groups)
-    parts = [part for whole in wholes for part in _factors(filters, whole, tol)]
+    with without_blas_threads():
+        parts = [part for whole in wholes for part in _factors(filters, whole, tol)]
     starts = np.cumsum([0] + [-(-len(right) // rank) for _, _, right in parts])
     slots = next((slots for slots in choices if slots >= starts[-1]), None)
     if slots is None:
