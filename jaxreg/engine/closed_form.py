@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxreg.engine import ridge
 from jaxreg.engine.host_sums import HostSums
+from jaxreg.engine.lanes import Lanes
 from jaxreg.engine.plan import LARGEST_FACTOR, even_block
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.sums import TrainingSums
@@ -81,7 +82,8 @@ def _solve_task(
                 for some in blocks(len(rows), even_block(len(rows), sums.room // len(outputs))):
                     lam = np.broadcast_to(part.lams / space.unit, doubt.shape)
                     lam = lam[np.ix_(rows[some], outputs)].astype(dtype)
-                    fits = sums.coefficients(outputs, lam, penalty, spectrum, projection, inflation)
+                    lanes = Lanes(lam, penalty, space.classes(outputs))
+                    fits = sums.coefficients(outputs, lanes, spectrum, projection, inflation)
                     u, cost, explained, unsettled = (np.asarray(a)[0] for a in fits)
                     doubt[np.ix_(rows[some], outputs)] |= unsettled | drowned(cost, explained)
                     cost = cost.astype(np.float64) * (space.unit / weights.sum())

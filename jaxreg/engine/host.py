@@ -89,7 +89,15 @@ def column_moments(
         return [roots @ chunk, np.einsum("rn,rn->n", chunk, chunk, dtype=np.float64)]
 
     moments = np.stack(sum_rows(part, weights, (width, 1), block_bytes))
-    return np.pad(moments, ((0, 0), (0, width - moments.shape[1])))
+    return padded(moments, (2, width), np.float64)
+
+
+def padded(a: np.ndarray, shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    if a.shape == shape:
+        return a.astype(dtype, copy=False)
+    whole = np.zeros(shape, dtype)
+    whole[: len(a), : a.shape[1]] = a
+    return whole
 
 
 def threads_for(flops: float) -> contextlib.AbstractContextManager:
@@ -107,7 +115,8 @@ def cholesky(a: np.ndarray) -> np.ndarray:
 
 
 def _inverse_cholesky(a: np.ndarray) -> np.ndarray:
-    return get_lapack_funcs("trtri", (a,))(cholesky(a).T, overwrite_c=True)[0].T
+    lower, trtri = cholesky(a), get_lapack_funcs("trtri", (a,))
+    return lower if np.isnan(lower[-1, -1]) else trtri(lower.T, overwrite_c=True)[0].T
 
 
 def _turned(lower: np.ndarray, root: np.ndarray) -> np.ndarray:

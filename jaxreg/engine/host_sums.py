@@ -45,31 +45,30 @@ class HostSums(TrainingSums):
     def coefficients(
         self,
         outputs: np.ndarray,
-        lam: np.ndarray,
-        penalty: Array,
+        lanes: Lanes,
         spectrum: Spectrum,
         projection: Array,
         inflation: np.ndarray,
     ) -> tuple[Array, ...]:
-        spectrum, lanes = jax.device_get(spectrum), Lanes(lam, penalty, outputs)
-        enough = self._sums_suffice(lanes, spectrum, np.asarray(projection), inflation)
+        spectrum = jax.device_get(spectrum)
+        enough = self._sums_suffice(outputs, lanes.lam, spectrum, projection, inflation)
         loss = self._loss_from_sums if enough else self._loss
 
         def measure(u: np.ndarray) -> tuple[Array, Array]:
             return penalised(lanes, u, self.view.space.problem.family, *loss(outputs, u))
 
         tol = self.view.space.problem.tol
-        return ridge.refined(measure, spectrum, projection, lam, tol, host.while_loop)
+        return ridge.refined(measure, spectrum, projection, lanes.lam, tol, host.while_loop)
 
     def _sums_suffice(
-        self, lanes: Lanes, spectrum: Spectrum, projection: np.ndarray, inflation: np.ndarray
+        self, outputs: np.ndarray, lam: Array, spectrum: Spectrum, projection: Array, inflation: Any
     ) -> bool:
         """Whether refining against the sums is as good as against X."""
-        problem, squares = self.view.space.problem, self._own(np.asarray(lanes.outputs)).squares
+        problem = self.view.space.problem
         precise = self.view.space.dtype == np.float64 and self.removed is None
         if not (precise and inflation <= _MOST_INFLATION[problem.dtype.itemsize]):
             return False
-        shrunk = projection * spectrum.filters(lanes.lam)
+        shrunk, squares = projection * spectrum.filters(lam), self._own(outputs).squares
         terms = squares + np.einsum("...d,...d,d", shrunk, shrunk, ridge.direction_scales(spectrum))
         tol = min(problem.tol, default_tol(problem.dtype))
         return bool((_COST_ERROR * terms <= tol * (squares - np.vecdot(shrunk, projection))).all())
@@ -138,15 +137,7 @@ class HostSums(TrainingSums):
             part, weights, sides, space.problem.layout.block_bytes
         )
         return _Sums(
-            _padded(correlations, (count, width), space.dtype),
+            host.padded(correlations, (count, width), space.dtype),
             squares.astype(space.dtype),
-            *(_padded(a, (width, width), space.dtype) for a in gram),
+            *(host.padded(a, (width, width), space.dtype) for a in gram),
         )
-
-
-def _padded(a: np.ndarray, shape: tuple[int, int], dtype: Any) -> np.ndarray:
-    if a.shape == shape:
-        return a.astype(dtype, copy=False)
-    padded = np.zeros(shape, dtype)
-    padded[: len(a), : a.shape[1]] = a
-    return padded

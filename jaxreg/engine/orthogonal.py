@@ -84,7 +84,7 @@ def _least_penalty_span(r: np.ndarray, penalty: np.ndarray, noise: np.ndarray) -
     """
     weight = column_weights(noise**2, penalty)
     held = weight[(weight > 0) & (penalty > 0)]
-    loose = weight > _LOOSE * np.median(held) if len(held) else weight < 0
+    loose = weight > (_LOOSE * np.median(held) if len(held) else np.inf)
     if loose.sum() < 2:
         return _least_norm_span(r, penalty, noise)
     mix = _least_norm_span(r[:, loose], penalty[loose], noise[loose])

@@ -61,20 +61,19 @@ class TrainingSums:
     def coefficients(
         self,
         outputs: np.ndarray,
-        lam: np.ndarray,
-        penalty: Array,
+        lanes: Lanes,
         spectrum: Spectrum,
         projection: Array,
         inflation: np.ndarray,
     ) -> tuple[Array, ...]:
-        """`ridge.refined` at λ (lanes, outputs)."""
+        """`ridge.refined` for these lanes."""
         space = self.view.space
         return ridge.coefficients(
             self.view.design,
             space.rows(self.weights, outputs),
             spectrum,
             projection,
-            Lanes(lam, penalty, space.classes(outputs)),
+            lanes,
             space.dtype.type(space.problem.tol),
             family=space.problem.family,
         )

@@ -47,7 +47,8 @@ class Workspace:
         self.penalty = Penalty(factor, standardized if standardized.any() else None, intercept)
 
         # A quadratic loss sees only y − offset − z, so y can be centred like the columns.
-        self._y, self._offset, self._y_centre = problem.y, problem.offset, np.zeros(problem.outputs)
+        self._y, self._offset = problem.y, problem.offset
+        self._y_centre = np.zeros(problem.outputs, problem.y.dtype)
         if problem.family.quadratic:
             self._y = problem.y if problem.offset is None else problem.y - problem.offset
             exact = np.promote_types(self.dtype, self._y.dtype)
@@ -65,9 +66,9 @@ class Workspace:
         rows = self.problem.X[index]
         # NumPy's loops run along memory, and short ones are slow.
         by_column = rows.shape[1] < 24 or rows.strides[0] < rows.strides[1]
-        shape = len(rows), rows.shape[1] + 1
-        chunk = np.empty(shape, self.dtype, order="F" if by_column else "C")
-        self._fill(rows, chunk, "F" if by_column else "C")
+        order: Any = "F" if by_column else "C"
+        chunk = np.empty((len(rows), rows.shape[1] + 1), self.dtype, order)
+        self._fill(rows, chunk, order)
         return chunk
 
     def centred_columns(self, index: Any) -> np.ndarray:
@@ -103,9 +104,7 @@ class Workspace:
                 shared = next(iter(self._placed.values()), None)
                 targets = shared[0] if shared else place(y, np.int32)
             else:
-                centre = self._y_centre[picked, None]
-                centre = centre if self.problem.family.quadratic else centre.astype(y.dtype)
-                targets = place(y[:, picked].T, self.dtype, centre)
+                targets = place(y[:, picked].T, self.dtype, self._y_centre[picked, None])
             if offset is not None:
                 offset = place(
                     (offset if offset.shape[1] == 1 else offset[:, picked]).T, self.dtype

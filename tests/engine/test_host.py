@@ -33,6 +33,7 @@ def test_the_symmetric_product(name, order, room, dtype, monkeypatch):
         return [weigh(A[index]).T @ weigh(A[index])]
 
     (found,) = host.sum_rows(part, weights, (40, 40), room)
+    assert found.dtype == dtype
     expected = np.einsum("ri,r,rj->ij", A, weights, A, dtype=np.longdouble)
     assert_near(found, expected, 16 * np.finfo(dtype).eps)
 
