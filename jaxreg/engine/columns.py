@@ -62,12 +62,15 @@ def column_variances(design: Design, weights: jax.Array) -> jax.Array:
     mean = design.sum_rows(lambda chunk, w: chunk.back(w), weights, 1)
 
     def moments(chunk: Design, w: jax.Array) -> tuple[jax.Array, jax.Array]:
+        # Weights come before squares, which may overflow in a row of weight 0.
         if not chunk.sparse:
-            return w @ (chunk.matrix - mean), w @ (chunk.matrix - mean) ** 2
+            deviation = chunk.matrix - mean
+            return w @ deviation, (w[:, None] * deviation * deviation).sum(0)
         values, rows, columns = chunk.matrix.entries()
-        share, deviation = w[rows], values - mean[columns]
+        share, deviation = w[rows] + jnp.zeros_like(values), values - mean[columns]
         present, first, second = (
-            jnp.zeros_like(mean).at[columns].add(share * deviation**power) for power in range(3)
+            jnp.zeros_like(mean).at[columns].add(term)
+            for term in (share, share * deviation, share * deviation * deviation)
         )
         absent = jnp.where(present > 1 - w.size * jnp.finfo(w.dtype).eps * w.max(), 0, 1 - present)
         return first - absent * mean, second + absent * mean**2
@@ -78,7 +81,7 @@ def column_variances(design: Design, weights: jax.Array) -> jax.Array:
 def variance_of(first: Array, second: Array) -> Array:
     """From moments about the mean. Where its rounding error is all that they hold, 0."""
     variance = second - first**2
-    return variance.__array_namespace__().where(variance > 1e-3 * second, variance, 0)
+    return variance.__array_namespace__().where(variance < 1e-3 * second, 0, variance)
 
 
 def column_squares(design: Design, weights: jax.Array) -> jax.Array:
@@ -91,10 +94,24 @@ def column_squares(design: Design, weights: jax.Array) -> jax.Array:
     )
 
 
+def filled_columns(design: Design, live: jax.Array) -> jax.Array:
+    """Which columns of an unrotated design are not all zero in each fold's live rows.
+
+    Squares would not do: that of a row left out can overflow, and 0·∞ is no number.
+    """
+    if design.sparse:
+        return design.matrix.extents(live) > 0
+
+    def sizes(chunk: Design, live: jax.Array) -> jax.Array:
+        return live.astype(design.dtype) @ jnp.abs(chunk.matrix)
+
+    return design.sum_rows(sizes, live, len(live) + design.width) > 0
+
+
 def column_extents(design: Design, live: jax.Array) -> jax.Array:
     """The largest magnitude in each column over the live rows."""
     if design.sparse and design.rotation is None:
-        return design.matrix.extents(live)
+        return design.matrix.extents(live[None])[0]
 
     def largest(chunk: Design, live: jax.Array) -> jax.Array:
         return jnp.where(live[:, None], jnp.abs(chunk.dense()), 0).max(0)

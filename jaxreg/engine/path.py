@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.engine.columns import Penalty, column_extents, column_squares, fold_penalties
+from jaxreg.engine.columns import Penalty, column_extents, filled_columns, fold_penalties
 from jaxreg.engine.descent import Descent, descend
 from jaxreg.engine.design import Design, Rows
 from jaxreg.engine.lanes import Lanes, lane_sum
@@ -82,7 +82,7 @@ def begin(
     extent = column_extents(design, weights > 0)
     filled = extent > 0
     if plan.folds > 1 and design.rotation is None:
-        filled = column_squares(design, rows.weights)[:, None, None] > 0
+        filled = filled_columns(design, rows.weights > 0)[:, None, None]
     penalties = fold_penalties(design, rows.weights, penalty)
     block = Block(outputs, penalties, jnp.where(first, 0, extent), null, zero_cost, missing, filled)
     return block, unbuilt(plan, design.width, design.dtype)

@@ -130,8 +130,8 @@ class Sparse:
         return dataclasses.replace(self, power=2)
 
     def extents(self, live: jax.Array) -> jax.Array:
-        """The largest magnitude in each column over the live rows."""
-        return self.by_column.times(live[None].astype(self.dtype), self.shape[1], np.inf)[0]
+        """The largest magnitude in each column, over each set of live rows (sets, rows)."""
+        return self.by_column.times(live.astype(self.dtype), self.shape[1], np.inf)
 
     def entries(self) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The values with their rows and columns, which broadcast together."""

@@ -58,11 +58,13 @@ def make_folds(
     names, group = (None, None) if groups is None else _encode_rows(groups, "groups", rows)
     if isinstance(cv, int | np.integer | str):
         return _from_ids(_assign(cv, kept, labels, group, seed), kept)
+    if isinstance(cv, type) or getattr(cv, "shape", None) == ():
+        raise ValueError(f"{_FORMS}; got {cv!r}")
     if type(cv).__name__ == "LeaveOneOut":  # Listing its splits would take rows² steps.
         folds = _from_ids(np.arange(rows), kept)
     elif hasattr(cv, "split"):
         X = np.empty((rows, 0)) if X is None else X
-        y = labels if y is None else y
+        y = labels if y is None or (labels is not None and np.ndim(y) > 1) else y
         folds = _from_pairs(cv.split(X, y, None if names is None else names[group]), kept)
     elif not isinstance(cv, Iterable):
         raise ValueError(f"{_FORMS}; got {cv!r}")

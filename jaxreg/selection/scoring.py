@@ -51,10 +51,20 @@ class FoldScorer:
         self.multilabel = problem.y.ndim == 2 and problem.family.classifies
         outputs = problem.outputs if problem.y.ndim == 2 else 1
         # Leave-one-out has a fold per row, so its targets are summed as they come.
-        self._summed = leaves_one_out and not per_target
+        self._summed = leaves_one_out and not per_target and self._targets_add_up()
         self._values = np.full((count, 1 if self._summed else outputs, len(folds)), np.nan)
         self.fragile = np.zeros(0, int)
         """Folds whose leave-one-out score a refit would give more safely."""
+
+    def _targets_add_up(self) -> bool:
+        """A constant target has a rule of its own, unless it is sure to be fitted exactly."""
+        problem = self.problem
+        if not self.metric.relative_to_variance:
+            return True
+        constant = variances(problem.y.T, self.weights) == 0
+        reached = problem.fit_intercept | (problem.y[self.weights.argmax()] == 0)
+        exact = reached & (problem.offset is None)
+        return not (constant.all() or (constant & ~exact).any())
 
     def scores(self) -> np.ndarray:
         """(folds, λ), or (folds, λ, targets) per target."""

@@ -399,3 +399,38 @@ def test_a_path_fitted_later_ignores_changes_to_the_callers_arrays():
     for array in arrays:
         array[::2] = 1
     assert_promise(cv.path, X, y, sample_weight=WEIGHTS)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_fill_value_in_rows_of_no_weight(form, standardize):
+    X, y = problem("binary", np.float32)
+    X[:, 2] *= 10
+    options = {"sample_weight": WEIGHTS, "standardize": standardize}
+    clean = jaxreg.sweep(form(X), y, family="logistic", **options)
+    X[WEIGHTS == 0, 2] = 9.97e36
+    assert_promise(checked("binary", form(X), y, **options).path, X, y, **options)
+    assert_allclose(jaxreg.sweep(form(X), y, family="logistic", **options).lam, clean.lam, 1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"offset": WEIGHTS}])
+def test_leave_one_out_r2_of_a_constant_target(options):
+    X, y = problem("targets")
+    y[:, 1] = 3
+
+    def scores(y, **more):
+        settings = {"family": "linear", "cv": "loo", "metric": "r2", **options, **more}
+        return jaxreg.cross_validate(X, y, GRID, **settings).scores
+
+    each = scores(y, per_target=True)
+    assert_allclose(each[:, 1], 0 if options else 1, atol=0.01)
+    assert_allclose(scores(y), each.mean(1), rtol=1e-9)
+    with pytest.raises(ValueError, match="no λ can be chosen"):
+        scores(y[:, 1])
+
+
+def test_a_stratifying_splitter_gets_the_classes_of_one_hot_columns():
+    X, y = problem("softmax")
+    options = {"family": "softmax", "cv": model_selection.StratifiedKFold(3)}
+    one_hot, labels = (jaxreg.cross_validate(X, a, GRID, **options) for a in (np.eye(3)[y], y))
+    assert_allclose(one_hot.fold_scores, labels.fold_scores, rtol=1e-9)

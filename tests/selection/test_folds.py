@@ -89,6 +89,8 @@ def test_leave_one_group_out(cv):
         (2, ["a", None, "b", "b"], "groups has a missing value at row 1"),
         ("kfold", None, "cv must be a number of folds"),
         (0.2, None, "cv must be a number of folds"),
+        (np.array(3), None, "cv must be a number of folds"),
+        (model_selection.KFold, None, "cv must be a number of folds"),
         (iter([]), None, "only once"),
         ([0, 1], None, "cv must have one value for each of the 4 rows"),
         ([0, 1, -2, 1], None, "got -2 at row 2"),
