@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "jaxreg"
 
 
@@ -43,14 +43,14 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 header = json.loads(arrays[_HEADER].item()) if _HEADER in arrays else None
-                if header is not None and header["format"] == FORMAT:
+                if header is not None and header["format"] in range(1, FORMAT + 1):
                     return header["kind"], _unpack(header["record"], arrays)
         except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
             raise ValueError(f"{path} is truncated or damaged: {error}") from error
     if header is None:
         raise ValueError(f"{path} is not a file saved by jaxreg")
     raise ValueError(
-        f"{path} has format {header['format']}, and this jaxreg reads format {FORMAT}; "
+        f"{path} has format {header['format']}, and this jaxreg reads up to {FORMAT}; "
         "it was saved by a newer version, so upgrade jaxreg"
     )
 

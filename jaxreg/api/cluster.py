@@ -43,7 +43,7 @@ def pool(arguments: dict[str, Any]) -> dict[str, Any]:
         with exchange.together():
             check_devices(X, mesh if is_global else None, arguments["block_bytes"])
             check_progress(arguments["progress"])
-            check_aligned(X, **{name: arguments[name] for name in _PER_ROW[:3]})
+            check_aligned(X, **{name: arguments.get(name) for name in _PER_ROW})
             columns = None if is_global else read_columns(arguments)
             vectors = _per_row_vectors(arguments)
             packed = {name: exchange.pack(vector, name) for name, vector in vectors.items()}

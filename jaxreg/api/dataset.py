@@ -38,6 +38,8 @@ class Dataset:
     fit_intercept: bool
     schema: Any
     """How a data frame became X; None for arrays."""
+    targets: tuple[str, ...] | None
+    """The column names of a linear model's y, if it was a data frame."""
 
     def training_weights(self, multiplicity: np.ndarray | float) -> np.ndarray:
         """Each row's weight in a fit that uses it `multiplicity` times: (m,) float64."""

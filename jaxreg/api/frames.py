@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
@@ -57,6 +58,28 @@ def as_frame(data: Any) -> nw.DataFrame | None:
 def column_names(data: Any) -> list[Any] | None:
     frame = as_frame(data)
     return None if frame is None else frame.columns
+
+
+def target_names(y: Any) -> tuple[str, ...] | None:
+    """The column names of a frame, if they tell its columns apart."""
+    repeats = nw.dependencies.is_pandas_dataframe(y) and len({*map(str, y.columns)}) < y.shape[1]
+    names = None if repeats else column_names(y)
+    return None if names is None else tuple(map(str, names))
+
+
+def match_columns(y: Any, names: Sequence[Any]) -> np.ndarray:
+    """Where each of a model's outputs is among as many columns of y: by name, or else in order."""
+    columns = column_names(y) or []
+    found = _positions(columns) | {column: j for j, column in enumerate(columns)}
+    places = [found.get(name, found.get(str(name))) for name in names]
+    unknown = [name for name, place in zip(names, places, strict=True) if place is None]
+    order = np.array([j if place is None else place for j, place in enumerate(places)])
+    if unknown and (order != np.arange(len(order))).any():
+        raise ValueError(
+            f"y lacks the column {unknown[0]!r}, and has others that the model was fitted on in "
+            "another order; name them as in training"
+        )
+    return order
 
 
 def learn_frame(frame: nw.DataFrame) -> tuple[Any, Schema]:

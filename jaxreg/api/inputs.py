@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxreg.api.arrays import as_matrix, check_values, read_numbers, refuse_negative, result_dtype
 from jaxreg.api.dataset import Dataset
-from jaxreg.api.frames import Schema, as_frame, learn_frame
+from jaxreg.api.frames import Schema, as_frame, learn_frame, target_names
 from jaxreg.api.labels import check_classes, read_class_weight, read_labels
 from jaxreg.api.options import refuse_tracers
 from jaxreg.engine.options import check_flag
@@ -37,6 +37,7 @@ def read_dataset(
     rows, width = X.shape
     dtype = result_dtype(X.dtype)
 
+    targets = None if family.classifies else target_names(y)
     if family.classifies:
         classes, y = read_labels(y, family)
         check_rows(y, "y", rows)
@@ -73,6 +74,7 @@ def read_dataset(
         standardized=np.full(width, standardize) & (True if schema is None else schema.numeric),
         fit_intercept=bool(fit_intercept),
         schema=schema,
+        targets=targets,
     )
     if classes is not None and not multilabel:
         _refuse_single_class(dataset, classes)
@@ -153,8 +155,15 @@ def _per_row(values: Any, name: str, rows: int) -> np.ndarray:
 def _read_penalty_factor(factors: Any, width: int, schema: Schema | None) -> np.ndarray:
     if factors is None:
         return np.ones(width)
-    if nw.dependencies.is_pandas_series(factors) and schema and factors.index.dtype.kind == "O":
-        factors = factors.to_dict()
+    if nw.dependencies.is_pandas_series(factors) and schema:
+        names = tuple(map(str, factors.index))
+        if factors.index.dtype.kind == "O":
+            factors = factors.to_dict()
+        elif names != schema.columns and sorted(names) == sorted(schema.columns):
+            raise ValueError(
+                "penalty_factor has the columns of X in another order; pass it as a dict to match "
+                "them by name, or as an array to match them by position"
+            )
     if isinstance(factors, Mapping):
         by_name = dict.fromkeys(schema.columns if schema else map(str, range(width)), 1.0)
         for name, factor in factors.items():

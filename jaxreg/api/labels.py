@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from jaxreg.api.arrays import read_numbers
-from jaxreg.api.frames import column_names
+from jaxreg.api.frames import column_names, match_columns
 from jaxreg.objective.families import Family
 from jaxreg.selection.categories import encode, position, to_numpy
 
@@ -60,12 +60,11 @@ def match_labels(y: Any, family: Family, classes: np.ndarray, multilabel: bool) 
     if (codes.ndim == 2) != multilabel or (multilabel and len(found) != len(classes)):
         expected = f"{len(classes)} columns of 0 and 1" if multilabel else "one label per row"
         raise ValueError(f"y must have {expected}, as in training; got shape {np.shape(y)}")
+    if np.shape(y)[1:] == classes.shape:  # indicator columns
+        order = match_columns(y, classes.tolist())
+        return codes[:, order] if multilabel else order.argsort().astype(np.int32)[codes]
     index = {label: code for code, label in enumerate(classes.tolist())}
     recode = np.array([index.get(label, -1) for label in found.tolist()], np.int32)
-    if (recode < 0).any() and np.shape(y)[1:] == classes.shape:
-        recode = np.arange(len(classes), dtype=np.int32)  # Indicator columns, without the names.
-    if multilabel:
-        return codes[:, recode.argsort()]
     unknown = recode[codes] < 0
     if unknown.any():
         label = found.tolist()[codes[unknown.argmax()]]

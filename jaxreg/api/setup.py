@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg.api.arrays import as_matrix
 from jaxreg.api.dataset import Dataset
-from jaxreg.api.frames import Schema, as_frame, encode_frame, learn_frame
+from jaxreg.api.frames import Schema, as_frame, encode_frame, learn_frame, match_columns
 from jaxreg.api.inputs import (
     check_aligned,
     check_rows,
@@ -29,6 +29,7 @@ _SHARED = (
     "standardized",
     "fit_intercept",
     "schema",
+    "targets",
 )
 
 
@@ -47,6 +48,7 @@ class Setup:
     standardized: np.ndarray
     fit_intercept: bool
     schema: Schema | None
+    targets: tuple[str, ...] | None
 
     def __post_init__(self) -> None:
         freeze_arrays(self)
@@ -87,11 +89,12 @@ class Setup:
         if not rows:
             raise ValueError("X is empty: it has 0 rows")
         if self.classes is None:
-            y = read_targets(y, rows).reshape(rows, -1)
-            if y.shape[1] != self.outputs:
+            values = read_targets(y, rows).reshape(rows, -1)
+            if values.shape[1] != self.outputs:
                 raise ValueError(
-                    f"y has {y.shape[1]} columns, but the model was fitted on {self.outputs}"
+                    f"y has {values.shape[1]} columns, but the model was fitted on {self.outputs}"
                 )
+            y = values if self.targets is None else values[:, match_columns(y, self.targets)]
         else:
             y = match_labels(y, family, self.classes, self.multilabel)
             check_rows(y, "y", rows)

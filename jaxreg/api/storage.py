@@ -19,6 +19,6 @@ def load(path: str | os.PathLike[str]) -> Model | CrossValidation:
 
 
 def _model(record: dict[str, Any]) -> Model:
-    setup = record.pop("setup")
+    setup = {"targets": None} | record.pop("setup")  # format 1 has no names of targets
     schema = setup.pop("schema")
     return Model(**record, setup=Setup(**setup, schema=schema and Schema(**schema)))

@@ -11,6 +11,7 @@ import scipy.special
 from jaxreg.api.covariance import column_moments, variances
 from jaxreg.api.dataset import Dataset
 from jaxreg.api.options import refuse_oversized
+from jaxreg.engine.columns import Penalty, standardized
 from jaxreg.objective.predictions import probabilities
 from jaxreg.selection.metrics import indicators
 
@@ -68,7 +69,9 @@ def summarize(
     refuse_oversized((12, size, size), np.float64, "inverting the Hessian for a summary")
     weights, lams = data.training_weights(1.0), np.broadcast_to(lam, data.outputs)
     mean, variance = column_moments(data.X, weights)
-    factors = data.penalty_factor * np.where(data.standardized, variance, 1)
+    factors = standardized(
+        Penalty(data.penalty_factor, data.standardized, data.fit_intercept), variance
+    )
     centre = mean if data.fit_intercept else None
     coef = theta.reshape(-1, width).astype(np.float64)
     y = data.y.T if data.y.ndim == 2 else indicators(data.y, data.outputs)
@@ -126,7 +129,8 @@ def _each_output(
 
 def _titles(data: Dataset, lams: np.ndarray) -> tuple[str, ...]:
     if data.classes is None:
-        subjects = [f", target {k}" if data.output_axis else "" for k in range(data.outputs)]
+        targets = data.targets or range(data.outputs)
+        subjects = [f", target {name!r}" if data.output_axis else "" for name in targets]
     elif not data.output_axis:
         subjects = [", class {1!r} against {0!r}".format(*data.classes.tolist())]
     else:

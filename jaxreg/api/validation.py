@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.api import exchange
+from jaxreg.api.inputs import check_aligned
 from jaxreg.api.job import Job, settle, warn
 from jaxreg.api.options import read_lams
 from jaxreg.api.results import CrossValidation
@@ -65,6 +66,7 @@ def cross_validate(
     check_flag("per_target", per_target)
     check_flag("refit", refit)
     grid = None if lams is None else read_lams(lams, "lams")
+    check_aligned(arguments["X"], cv=cv, groups=groups)
     job = Job.read(arguments)
     folds = _read_folds(job, arguments)
     search = Search(job, folds, metric_named(metric, job.dataset.family), per_target, refit)

@@ -21,6 +21,8 @@ class Echo(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         return X
 
+    decision_function = predict
+
 
 def squared_errors(job: Job, lams: np.ndarray, per_target: bool) -> np.ndarray:
     """(rows, λ, targets or 1), and 0 in the rows of no weight."""

@@ -159,6 +159,33 @@ def test_a_reordered_index_is_ambiguous():
     frame = pd.DataFrame(COLUMNS)
     with pytest.raises(ValueError, match="y has the index of X in another order"):
         read_dataset(frame, frame["age"][::-1], family="linear")
+    for name in ("cv", "groups"):
+        given = {"cv": 2, name: frame["owner"][::-1]}
+        with pytest.raises(ValueError, match=f"{name} has the index of X in another order"):
+            jaxreg.cross_validate(frame, frame["age"], family="linear", **given)
+    factors = pd.Series([1.0, 2.0])
+    assert read(pd.DataFrame(np.eye(2)), penalty_factor=factors).penalty_factor.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="penalty_factor has the columns of X in another order"):
+        read(pd.DataFrame(np.eye(2)), penalty_factor=factors[::-1])
+
+
+@pytest.mark.parametrize("names", [["u", "v", "w"], [2, 0, 1]])
+@pytest.mark.parametrize("family", ["linear", "logistic", "softmax"])
+def test_the_columns_of_y_are_matched_by_name(family, names):
+    X, labels = np.eye(6), np.arange(6) % 3
+    y = pd.DataFrame(np.eye(3)[labels], columns=names)
+    setup = Setup.of(read_dataset(X, y, family=family))
+    renamed = y.rename(columns={names[0]: "other"})
+    for later in (y, y.iloc[:, [1, 2, 0]], y.to_numpy(), y.add_prefix("y_"), renamed):
+        found = setup.read_dataset(X, later, None, None).y
+        np.testing.assert_array_equal(found, labels if family == "softmax" else y)
+    with pytest.raises(ValueError, match="y lacks the column"):
+        setup.read_dataset(X, renamed.iloc[:, [1, 2, 0]], None, None)
+
+
+def test_targets_may_share_a_name():
+    y = pd.DataFrame(np.eye(2), columns=["a", "a"])
+    assert jaxreg.fit(np.eye(2), y, 0.0, family="linear").score(np.eye(2), y) == pytest.approx(1)
 
 
 def test_spaces_and_windows_line_ends_in_a_csv():

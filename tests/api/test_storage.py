@@ -57,6 +57,13 @@ def test_labels_names_and_levels(y, file):
     assert_same(model, jaxreg.load(file))
 
 
+def test_names_of_targets(file):
+    model = jaxreg.fit(X, pd.DataFrame({"größe": X[:, 0], 7: X[:, 1]}), 1.0, family="linear")
+    model.save(file)
+    assert jaxreg.load(file).setup.targets == ("größe", "7")
+    assert_same(model, jaxreg.load(file))
+
+
 def test_cross_validation(file):
     y = X @ [[1, 0.1], [2, 0]] + KINDS["targets"][1][:, :2]
     cv = jaxreg.cross_validate(
@@ -83,7 +90,7 @@ def test_numpy_alone_reads_it(file):
     model.save(file)
     with np.load(file, allow_pickle=False) as saved:
         arrays = dict(saved)
-    assert json.loads(arrays["jaxreg"].item())["format"] == 1
+    assert json.loads(arrays["jaxreg"].item())["format"] == 2
     np.testing.assert_array_equal(arrays["theta"], model.theta)
 
 
@@ -118,7 +125,7 @@ def test_bad_files(file):
         file.write_bytes(content)
         with pytest.raises(ValueError, match=message):
             jaxreg.load(file)
-    for arrays, message in [({"a": X}, "not a file"), ({"jaxreg": b'{"format": 2}'}, "upgrade")]:
+    for arrays, message in [({"a": X}, "not a file"), ({"jaxreg": b'{"format": 3}'}, "upgrade")]:
         np.savez(file.with_suffix(".npz"), **arrays)
         with pytest.raises(ValueError, match=message):
             jaxreg.load(file.with_suffix(".npz"))

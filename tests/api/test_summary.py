@@ -99,3 +99,14 @@ def test_the_table():
     assert "do not give the model's cost" in str(model.summary(frame[:40], y[:40]))
     with pytest.raises(ValueError, match="level"):
         model.summary(frame, y, level=95)
+
+
+def test_a_standardized_constant_column_changes_no_other_error():
+    tables = [summary(Z, Y, 1.0, "linear", standardize=True) for Z in (X, np.c_[X, 0 * Y + 2])]
+    np.testing.assert_allclose(tables[1].stderr[1:-1], tables[0].stderr[1:], rtol=1e-9)
+    assert np.isfinite(tables[1].stderr).all()
+
+
+def test_titles_name_the_targets():
+    table = summary(X, pd.DataFrame({"höhe": Y, "age": -Y}), 1.0, "linear")
+    assert [title.split(", ")[1] for title in table.titles] == ["target 'höhe'", "target 'age'"]

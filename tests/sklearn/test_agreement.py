@@ -91,6 +91,11 @@ def test_ridge_cv_scores_each_target_with_any_scorer():
     assert len(set(ours.alpha_)) > 1
 
 
+def test_ridge_cv_takes_scorers_of_a_ranking():
+    options = {"alphas": ALPHAS, "scoring": "roc_auc"}
+    compare(RidgeCV, options, 1.0 * (Y[:, 0] > np.median(Y[:, 0])), None, ["alpha_", "best_score_"])
+
+
 def test_leave_one_out_predictions_where_the_fit_interpolates():
     wide, y = 1e4 * np.random.default_rng(1).normal(size=(10, 30)), Y[:10, 0]
     fitted = RidgeCV([1e-9], scoring="r2", store_cv_results=True).fit(wide, y)
