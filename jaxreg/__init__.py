@@ -19,7 +19,7 @@ from jaxreg.solvers.minimize import minimize
 from jaxreg.solvers.normal_equation import normal_equation
 from jaxreg.solvers.solution import Solution, Status
 
-__version__ = "0.1.5"
+__version__ = "0.1.6"
 
 __all__ = [
     "ConvergenceWarning",
