@@ -13,6 +13,9 @@ from jaxreg.engine.products import diagonal_of, matmul, row_products
 from jaxreg.engine.streams import host_product
 from jaxreg.objective.families import Array
 
+_FEW_COLUMNS = 8
+"""A flat direction counts as if it were shared by no more columns than this."""
+
 
 class Spectrum(NamedTuple):
     """(H + λP)⁻¹ = Bᵀ·diag(1 / (data + λ·penalty))·B. Leading axes are (folds, outputs or 1)."""
@@ -86,6 +89,14 @@ def _turned(lower: jax.Array, root: jax.Array) -> jax.Array:
 XLA = Algebra(functools.partial(shifted, inverse_cholesky), _turned)
 
 
+def _inflation(inverse_factor: Array) -> Array:
+    """A dependence among many columns inflates each only a little, but shows whole in one row."""
+    squares = inverse_factor**2
+    return (
+        squares.__array_namespace__().maximum(squares.sum(0), squares.sum(1) / _FEW_COLUMNS).max()
+    )
+
+
 def factorise(
     hessian: Array, penalty: Array, lam: Array, exact: bool, algebra: Algebra = XLA
 ) -> Spectrum:
@@ -101,7 +112,7 @@ def factorise(
     basis *= scale[:, None]  # in place for NumPy, where fresh memory costs more than arithmetic
     basis, shift = algebra.inverse_cholesky(basis)
     # A shift that had to grow hides how near to singular the matrix is.
-    inflation = xp.where(shift > 2 * eps, xp.inf, (basis**2).sum(0).max())
+    inflation = xp.where(shift > 2 * eps, xp.inf, _inflation(basis))
     basis *= scale
     if exact:
         basis = algebra.turned(basis, basis * xp.sqrt(lam * penalty))

@@ -49,6 +49,17 @@ def test_a_sampled_hessian_does_not_hide_a_flat_direction(size):
     assert reference.gap(model.theta, X, y, 1e-6, "logistic") <= 1e-6
 
 
+def test_a_flat_direction_does_not_hide_among_hundreds_of_columns():
+    """Each row sums to almost 0, as after a layer normalisation."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 400))
+    X += 5e-7 * rng.normal(size=(6000, 1)) - X.mean(1, keepdims=True)
+    X, y = X.astype(np.float32), response("binary", X[:, 20:24], rng)
+    model = jaxreg.fit(X, y, 1e-8, family="logistic")
+    assert model.converged
+    assert reference.gap(model.theta, X, y, 1e-8, "logistic") <= 1e-6
+
+
 @pytest.mark.parametrize("kind", ["binary", "one-vs-all"])
 def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeypatch):
     cares = []
