@@ -211,13 +211,15 @@ class Design:
             jnp.int32(0), chunks, lambda i, done: merge(done, at(i * size), i * size), empty
         )
 
-    def gram(self, weights: jax.Array) -> jax.Array:
-        """AᵀWA."""
+    def gram(self, weights: jax.Array, dtype: Any = None) -> jax.Array:
+        """AᵀWA, in the design's dtype or a coarser one."""
+        dtype = dtype or self.dtype
         if self.sparse:
-            return self.columns_of(lambda v: self.back(self.times(v) * weights), self.width)
+            gram = self.columns_of(lambda v: self.back(self.times(v) * weights), self.width)
+            return gram.astype(dtype)
 
         def part(chunk: Design, weights: jax.Array) -> list[list[jax.Array]]:
-            root = chunk.dense().T * jnp.sqrt(weights)
+            root = (chunk.dense().T * jnp.sqrt(weights)).astype(dtype)
             if self.layout.on_cpu:
                 return lower_panels(root)
             return [[product_in_runs(root, root.T, self.layout.chunk_bytes)]]

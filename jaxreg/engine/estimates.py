@@ -48,6 +48,12 @@ class Shape:
     sparse: bool
     itemsize: int
     rates: Rates
+    coarse: bool = False
+    """Whether full Hessians are in float32, although the design is not."""
+
+    @property
+    def hessian_itemsize(self) -> int:
+        return 4 if self.coarse else self.itemsize
 
     @property
     def reading(self) -> float:
@@ -65,7 +71,8 @@ class Shape:
 
     @property
     def gram_row(self) -> float:
-        return (1.5 * self.n * self.rates.flop + 4 * self.rates.byte) * self.n * self.itemsize
+        products = 1.5 * self.n * self.rates.flop * self.hessian_itemsize
+        return (products + 4 * self.rates.byte * self.itemsize) * self.n
 
     @property
     def sparse_gram(self) -> float:
@@ -78,7 +85,7 @@ class Shape:
 
     @property
     def factor(self) -> float:
-        arithmetic = self.n**3 * self.itemsize * self.rates.factor
+        arithmetic = self.n**3 * self.hessian_itemsize * self.rates.factor
         return 2 * self.rates.step + self.n * self.rates.pivot + arithmetic
 
     @property
@@ -106,7 +113,7 @@ class Shape:
 
     def step(self, lanes: int, groups: int) -> float:
         """With this many lanes and full preconditioners."""
-        applying = groups * 2 * self.n**2 * self.itemsize * self.rates.byte
+        applying = groups * 2 * self.n**2 * self.hessian_itemsize * self.rates.byte
         return self.reading + lanes * self.lane + applying
 
     def sample(self, step: float) -> int:

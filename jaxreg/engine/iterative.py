@@ -1,6 +1,7 @@
 """Drive the waves of a path from the host, block by block."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -116,7 +117,9 @@ def try_iterating(
 def _run_for(attempt: Attempt, care: int = 0) -> _Run:
     design, problem = attempt.view.design, attempt.view.space.problem
     job = design, problem.family, problem.method, *attempt.counts
-    plan = plan_for(*job, care=care, cores=cores_for(design.layout))
+    # float32 data is here in float64 because float32 has failed it.
+    may_retry = problem.dtype == np.float64 and problem.max_iter is None
+    plan = plan_for(*job, care=care, cores=cores_for(design.layout), may_retry=may_retry)
     tol, aim, steps = limits_for(plan, problem.tol, problem.max_iter, len(attempt.lams))
     return _Run(plan, Limits(tol, aim, min(steps, 1 << 30)))
 
@@ -199,9 +202,8 @@ def _solve_block(
     )
     limits = Limits(design.dtype.type(tol), design.dtype.type(aim), np.int32(steps))
 
-    block, preconditioner = begin(
-        design, rows, attempt.view.penalty, space.classes(outputs), plan=plan
-    )
+    begun = functools.partial(begin, design, rows, attempt.view.penalty, space.classes(outputs))
+    block, preconditioner = begun(plan=plan)
     stride = stride_for(lams[:, 0], plan.width)
     waves = schedule(len(lams), plan.width, stride)
     if path.solved[waves.members[0]].all():
@@ -222,9 +224,12 @@ def _solve_block(
         elif start is None:
             start = np.repeat(np.asarray(block.null), plan.width, 1)
         lam = working[members].astype(design.dtype)
-        fits, preconditioner = solve_wave(
-            design, rows, preconditioner, block, lam, start, limits, plan=plan
-        )
+        job = block, lam, start, limits
+        fits, preconditioner = solve_wave(design, rows, preconditioner, *job, plan=plan)
+        if plan.coarse and (np.asarray(fits.status) * ~np.asarray(block.missing)).any():
+            plan = plan._replace(coarse=False)  # for the smaller λ too
+            fine = for_mid_path(begun(plan=plan)[1])
+            fits, preconditioner = solve_wave(design, rows, fine, *job, plan=plan)
         fits = Descent(*map(np.asarray, fits))
         path, longest = path.joined(members, fits), max(longest, int(fits.iterations.max()))
         if trial and gave_out(fits.status, fits.iterations).any():

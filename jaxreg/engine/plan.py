@@ -14,6 +14,8 @@ from jaxreg.objective.families import Array, Family
 _STREAMED_BYTES = 1 << 25
 """The largest X that gets streams. While they hold all of XLA's threads, the parts of products that
 it queues pin memory: up to about 15 times X, and without end if no Hessian is ever factorised."""
+_COARSE_WIDTH = 192
+"""Narrower Hessians cost too little for float32 to repay the risk of compiling both kinds."""
 LARGEST_FACTOR = 8192
 """The side of the largest matrix that is ever factorised."""
 
@@ -33,6 +35,8 @@ class Plan(NamedTuple):
     """Whether all outputs of a fold share one Hessian."""
     exact: bool
     """Whether a Hessian is diagonalised, so that it serves every λ exactly."""
+    coarse: bool
+    """Whether a float64 job has float32 Hessians. A lane that they may mislead stalls at once."""
     sample: int
     """Rows a device draws for a Hessian; 0 for all."""
     patience: int
@@ -97,9 +101,17 @@ def plan_for(
     outputs: int,
     care: int = 0,
     cores: int = 1,
+    may_retry: bool = False,
 ) -> Plan:
-    """`care` of 1 asks for full Hessians whatever they cost, and 2 for ones from all rows."""
+    """`care` of 1 asks for full Hessians whatever they cost, and 2 for ones from all rows.
+
+    With `may_retry`, the caller redoes a wave in which coarse Hessians fail.
+    """
     shape = design.share(design.layout.devices)
+    suits = design.layout.on_one_cpu and not shape.sparse and shape.n >= _COARSE_WIDTH
+    # A quadratic loss has no natural scale, so its gradients could underflow.
+    if may_retry and suits and care < 2 and method == "auto" and not family.quadratic:
+        shape = dataclasses.replace(shape, coarse=shape.itemsize == 8)
     room = design.layout.block_bytes // shape.itemsize
     # Rounded, so that grids of similar length share compiled code.
     lams = 1 << (lams.bit_length() - 1)
@@ -193,9 +205,9 @@ def _plan(
     sample = 0 if care > 1 else shape.sample(step / groups)
     exact = dense and lams > 1 and (family.quadratic or groups * shape.rotation < 2 * step)
     patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
-    hessian = dense, pooled, exact, sample, patience
+    hessian = dense, pooled, exact, dense and shape.coarse, sample, patience
     crowded = streams > max(cores // 2, 1)
-    cpu_step = dataclasses.replace(shape, rates=CPU).step(*work)
+    cpu_step = dataclasses.replace(shape, rates=CPU, coarse=False).step(*work)
     return Plan(family, method, folds, width, outputs, *hessian, cpu_step, streams, crowded)
 
 

@@ -30,7 +30,11 @@ class Preconditioner(NamedTuple):
 def unbuilt(plan: Plan, width: int, dtype: jnp.dtype) -> Preconditioner:
     groups = (plan.folds, 1 if plan.pooled else plan.outputs)
     vector, number = jnp.zeros((*groups, width), dtype), jnp.zeros(groups, dtype)
-    basis = jnp.zeros((*groups, width, width), dtype) if plan.dense else vector
+    basis = (
+        jnp.zeros((*groups, width, width), jnp.float32 if plan.coarse else dtype)
+        if plan.dense
+        else vector
+    )
     return Preconditioner(
         Spectrum(basis, vector, vector, vector, number, number),
         jnp.zeros((plan.folds, plan.outputs, width), dtype),
@@ -100,15 +104,15 @@ def _rebuilt(
 
     def build_next(state: tuple[Spectrum, jax.Array]) -> tuple[Spectrum, jax.Array]:
         spectra, due = state
-        at = jnp.argmax(due)
+        at, dtype = jnp.argmax(due), spectra.basis.dtype
         own, own_lam = _of_group(curvature, at), _of_group(lam, at)
         penalty = _of_group(jnp.repeat(lanes.penalty[:, None], due.shape[1], 1), at)
         if spread is not None:
             held = ~cold & (own_lam * penalty > 0)
-            hessian = sampled_gram(design, own, spread, extent, held, plan.sample)
+            hessian = sampled_gram(design, own, spread, extent, held, plan.sample, dtype)
         else:
-            hessian = design.gram(own)
-        new = factorise(hessian, penalty, own_lam, plan.exact)
+            hessian = design.gram(own, dtype)
+        new = factorise(hessian, penalty.astype(dtype), own_lam.astype(dtype), plan.exact)
 
         def lend(to: jax.Array, bases: jax.Array) -> jax.Array:
             flat = bases.reshape(-1, *new.basis.shape)

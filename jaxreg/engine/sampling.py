@@ -32,6 +32,7 @@ def sampled_gram(
     extent: jax.Array,
     held: jax.Array,
     size: int,
+    dtype: jnp.dtype,
 ) -> jax.Array:
     """About AᵀCA, from `size` rows of each device.
 
@@ -58,7 +59,7 @@ def sampled_gram(
     rows = jnp.arange(design.height, dtype=jnp.int32)
     index = jnp.full(size, design.height, jnp.int32).at[slot].set(rows, mode="drop")
     weights = (curvature * reciprocal(chance)).take(index, mode="fill", fill_value=0)
-    gram = design.take(index).gram(weights)
+    gram = design.take(index).gram(weights, dtype)
     guess = 1e-3 * design.total(curvature.mean(), jax.lax.pmax) * extent**2
     seen = diagonal_of(gram)
-    return with_diagonal(gram, jnp.where((seen > 0) | held, seen, guess))
+    return with_diagonal(gram, jnp.where((seen > 0) | held, seen, guess.astype(dtype)))

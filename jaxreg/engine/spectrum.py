@@ -65,7 +65,8 @@ class Spectrum(NamedTuple):
             ((basis,),), ((lanes,),) = self.basis, grouped  # ridge has one group
             product = host_product(lanes, basis.T if transposed else basis)
         else:
-            product = (row_products if transposed else matmul)(grouped, self.basis)
+            multiply = row_products if transposed else matmul
+            product = multiply(grouped.astype(self.basis.dtype), self.basis).astype(grouped.dtype)
         return product.reshape(vectors.shape).swapaxes(1, 2)
 
 

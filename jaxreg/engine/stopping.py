@@ -25,6 +25,8 @@ _SAFETY = 10
 """How far the decrement may under-report, with a Hessian from nearby."""
 _BOUND_SLACK = 100
 """How far |g|²/2λ may exceed the tolerance, with a full Hessian from farther away."""
+_BLURRED = 0.01
+"""The rounding error in a Hessian's flattest direction, as a share of it, that may hide another."""
 _NEARBY = 2.0
 """A column that moves no margin by more than this changes no curvature by more than e²."""
 _SETTLED = 0.05
@@ -125,7 +127,7 @@ def _trust(
 
     hidden = 16 * eps * _lane_max(plan, jnp.where(goal.extent > 0, diagonal / lanes.ridge, 0))
     inflation = per_lane(plan, spectrum.inflation)
-    blur = jnp.where(inflation * eps > 0.01, 1 + jnp.nan_to_num(hidden), 1)
+    blur = jnp.where(inflation * eps > _BLURRED, 1 + jnp.nan_to_num(hidden), 1)
 
     built_at, lam = per_lane(plan, spectrum.lam), _lane_max(plan, lanes.lam[..., None])
     # Where it is large, the penalty may be all that held it down. Filters would not show that,
@@ -195,7 +197,8 @@ def judge(
     scale = cost + family.quadratic * (16 * eps) ** 2 / goal.tol * goal.zero_cost
     near = estimate <= goal.tol * scale
     # A direction whose curvature underflowed gets no step, so the decrement says nothing of it.
-    blind = _lane_max(plan, (reciprocal(diagonal + ridge) == 0) & (gradient != 0))
+    curvature = (diagonal + ridge).astype(preconditioner.spectrum.basis.dtype)
+    blind = _lane_max(plan, (reciprocal(curvature) == 0) & (gradient != 0))
     vouched = jnp.maximum(estimate * blur, bound) <= goal.tol * scale
     good = vouched & ~may_escape & ~blind
 
@@ -212,9 +215,13 @@ def judge(
     # The slower a lane has been, the longer the plateaus that it still gets over.
     waited = idle >= (12 if plan.faithful else jnp.maximum(IDLE_STEPS, iterations // 3))
     stuck = fresh & (waited | near & (blur > 1e3) & ~escaping)
+    failed = ~jnp.isfinite(cost + decrement)
+    if plan.coarse:
+        error = per_lane(plan, preconditioner.spectrum.inflation) * jnp.finfo(jnp.float32).eps
+        failed |= blind | ~(error <= _BLURRED)
     endings = [
         (goal.skip | separated, Status.NO_OPTIMUM),
-        (~jnp.isfinite(cost + decrement), Status.STALLED),
+        (failed, Status.STALLED),
         (good & (polished | out_of_steps), Status.CONVERGED),
         (stuck, Status.STALLED),
         (out_of_steps, Status.MAX_ITER),

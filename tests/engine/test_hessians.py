@@ -64,9 +64,9 @@ def test_a_flat_direction_does_not_hide_among_hundreds_of_columns():
 def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeypatch):
     cares = []
 
-    def diagonal_first(*job, care, cores):
+    def diagonal_first(*job, care, **options):
         cares.append(care)
-        plan = plan_for(*job, care=care, cores=cores)
+        plan = plan_for(*job, care=care, **options)
         return plan if care else plan._replace(dense=False, patience=3)
 
     monkeypatch.setattr(iterative, "plan_for", diagonal_first)
@@ -81,8 +81,8 @@ def test_full_hessians_take_over_from_a_diagonal_that_was_too_weak(kind, monkeyp
 def test_a_diagonal_gives_way_at_the_first_wave_in_the_same_precision(stalls, monkeypatch):
     waves, solve_wave = [], iterative.solve_wave
 
-    def diagonal_first(*job, care, cores):
-        plan = plan_for(*job, care=care, cores=cores)
+    def diagonal_first(*job, care, **options):
+        plan = plan_for(*job, care=care, **options)
         return plan if care else plan._replace(dense=False, patience=400, width=1)
 
     def weak(design, *arguments, plan):
@@ -112,7 +112,7 @@ def test_full_hessians_keep_what_a_diagonal_has_solved(kind, monkeypatch):
     options = dict(family=FAMILY[kind], cv=3)
     expected = jaxreg.cross_validate(X, y, lams, **options).fold_scores
 
-    def diagonal_first(*job, care, cores):
+    def diagonal_first(*job, care, **options):
         plan = plan_for(*job, care=care, cores=1)._replace(width=1)
         smaller = plan._replace(folds=3, outputs=3 if kind == "softmax" else 2)
         return smaller if care else plan._replace(dense=False, patience=800)
