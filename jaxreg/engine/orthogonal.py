@@ -128,11 +128,19 @@ def _least_norm_span(r: np.ndarray, penalty: np.ndarray, noise: np.ndarray) -> n
     tied = dependence.any(1)
     if tied.any():
         involved = np.flatnonzero(span[:, tied].any(1))
-        slightest = 1e-20 * penalty[penalty > 0].min(initial=1)
-        root = np.sqrt(np.maximum(penalty[involved], slightest))[:, None]
+        root = _penalty_roots(penalty[involved], noise[involved])[:, None]
         scaled = span[np.ix_(involved, tied)] / root
         # Householder QR keeps small rows accurate only when they come last.
         rows = np.argsort(-np.abs(scaled).max(1))
         q = linalg.qr(scaled[rows], mode="economic", pivoting=True)[0]
         span[np.ix_(involved[rows], tied)] = q / root[rows]
     return span
+
+
+def _penalty_roots(penalty: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """√p. Unpenalised columns share one that is slight even for the smallest of them."""
+    root, held = np.sqrt(penalty), penalty > 0
+    if held.all() or not held.any():
+        return np.where(held, root, 1)
+    usual = noise[~held].min() * np.median(root[held] / noise[held])
+    return np.where(held, root, 1e-10 * min(root[held].min(), usual))

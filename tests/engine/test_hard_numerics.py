@@ -266,3 +266,11 @@ def test_ridge_on_large_float32_columns_scores_as_on_small_ones(cv):
         for scale in (1, 2.0**33)
     )
     np.testing.assert_allclose(large.scores, small.scores, rtol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-25])
+def test_a_tiny_unpenalised_column_beside_dependent_ones_in_wide_data(scale):
+    X, y = problem("linear", rows=60, columns=150)
+    X[:, 0] *= scale
+    X[:, 1] = 2 * X[:, 2]
+    checked_sweep("linear", X, y, [10.0], penalty_factor=np.arange(150) > 2)
