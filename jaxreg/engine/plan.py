@@ -171,7 +171,9 @@ def _plan(
     m, n = shape.m, shape.n
     sharing = lams * (outputs if family.quadratic else 1)
     worth = 25 * sharing**0.75 * (shape.lane + shape.reading / (folds * outputs))
-    dense = n <= LARGEST_FACTOR and (care > 0 or shape.cheapest_build < max(worth, 2e-3))
+    # Easy data repays no Hessian, so coarse ones only shorten the diagonal's trial.
+    fine = dataclasses.replace(shape, coarse=False)
+    dense = n <= LARGEST_FACTOR and (care > 0 or fine.cheapest_build < max(worth, 2e-3))
 
     # A group is the lanes that share a Hessian, which comes with a curvature for every row.
     group_size = m + dense * n**2
@@ -207,7 +209,7 @@ def _plan(
     patience = max(round(1.2 * groups * shape.build(sample) / step), 4 if dense else 50)
     hessian = dense, pooled, exact, dense and shape.coarse, sample, patience
     crowded = streams > max(cores // 2, 1)
-    cpu_step = dataclasses.replace(shape, rates=CPU, coarse=False).step(*work)
+    cpu_step = dataclasses.replace(fine, rates=CPU).step(*work)
     return Plan(family, method, folds, width, outputs, *hessian, cpu_step, streams, crowded)
 
 
