@@ -11,6 +11,7 @@ import scipy.sparse
 from jaxreg.engine.closed_form import BAND, has_closed_form, solve_closed_form
 from jaxreg.engine.columns import standardized
 from jaxreg.engine.estimates import WIDE, Shape, float64_sums_pay, row_space_pays
+from jaxreg.engine.frontier import Frontier
 from jaxreg.engine.iterative import LARGEST_EXACT, solve_iteratively, try_iterating
 from jaxreg.engine.placement import bucket
 from jaxreg.engine.plan import LARGEST_FACTOR
@@ -47,6 +48,7 @@ class Engine:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self._views: dict[tuple[type, bool], View] = {}
+        self._frontiers = [Frontier(problem.layout.block_bytes) for _ in ("plain", "reduced")]
         rows, columns = problem.X.shape[0], problem.columns
         self._sparse = scipy.sparse.issparse(problem.X)
         self._wide = WIDE * rows < columns and rows <= LARGEST_FACTOR and not problem.layout.axes
@@ -191,7 +193,9 @@ class Engine:
     ) -> Iterator[Attempt]:
         numbers = np.flatnonzero(pending.any((1, 2))).tolist()
         own_penalty = level.reduced and self.problem.standardized.any()
-        groups = [[number] for number in numbers] if own_penalty or level.orthogonal else [numbers]
+        own_view = own_penalty or level.orthogonal
+        groups = [[number] for number in numbers] if own_view else [numbers]
+        frontier = Frontier() if own_view else self._frontiers[level.reduced]
         for group in groups:
             view = self._view(level.dtype, level.reduced and not own_penalty)
             if own_penalty:
@@ -201,7 +205,9 @@ class Engine:
             wanted = pending[group].any(0) & (lams >= view.least_lam)
             if not wanted.any():
                 continue
-            attempt = functools.partial(_attempt, {i: tasks[i] for i in group}, lams, level)
+            attempt = functools.partial(
+                _attempt, {i: tasks[i] for i in group}, lams, level, frontier
+            )
             if not level.orthogonal:
                 yield attempt(view, wanted)
                 continue
@@ -227,9 +233,11 @@ def _attempt(
     tasks: dict[int, Task],
     lams: np.ndarray,
     level: Level,
+    frontier: Frontier,
     view: View,
     wanted: np.ndarray,
 ) -> Attempt:
     positions = np.flatnonzero(wanted.any(1))
     filled = np.where(wanted, lams, lams[wanted][0])[positions]
-    return Attempt(view, tasks, positions, filled, wanted[positions], level.thorough, level.limit)
+    way = level.thorough, level.limit, frontier
+    return Attempt(view, tasks, positions, filled, wanted[positions], *way)

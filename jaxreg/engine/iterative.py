@@ -68,7 +68,7 @@ def solve_iteratively(
     attempt: Attempt, outcome: Outcome, scorer: Scorer | None, advance: Callable[[float], None]
 ) -> dict[int, np.ndarray]:
     """Record the attempt's fits. Returns, per task, the λ that a more careful attempt may mend."""
-    problem, single = attempt.view.space.problem, max(attempt.counts) == 1
+    single = max(attempt.counts) == 1
     first = _run_for(attempt, care=2 * attempt.thorough)
     if not first.plan.dense and attempt.view.design.width <= LARGEST_FACTOR:
         most = np.int32(first.limits.max_iter)
@@ -78,10 +78,7 @@ def solve_iteratively(
         return _solve(attempt, outcome, scorer, advance, first)
     except _DiagonalTooWeak as weak:
         path = weak.path
-    # A single fit goes on from where it got to, unless that may be so far along a separating
-    # direction that no gradient is left to show it.
-    bounded = attempt.lams.all() and problem.penalty_factor.all()
-    reached = path.fits if single and bounded and problem.max_iter is None else None
+    reached = path.fits if single and _may_resume(attempt) else None
     start = reached.u if reached else None
     full = _run_for(attempt, care=1)._replace(start=start, earlier=None if single else path)
     doubts = _solve(attempt, outcome, scorer, advance, full)
@@ -114,9 +111,18 @@ def try_iterating(
     return {}
 
 
+def _may_resume(attempt: Attempt) -> bool:
+    """Not from a fit that may be so far along a separating direction that no gradient shows it."""
+    problem = attempt.view.space.problem
+    return bool(attempt.lams.all() and problem.penalty_factor.all()) and problem.max_iter is None
+
+
 def _run_for(attempt: Attempt, care: int = 0) -> _Run:
     design, problem = attempt.view.design, attempt.view.space.problem
-    job = design, problem.family, problem.method, *attempt.counts
+    tasks, lams, outputs = attempt.counts
+    # The extension of a grid is planned like the grid, so that it compiles nothing.
+    lams = attempt.view.cache.setdefault(("planned", tasks), lams) if tasks > 1 else lams
+    job = design, problem.family, problem.method, tasks, lams, outputs
     # float32 data is here in float64 because float32 has failed it.
     may_retry = problem.dtype == np.float64 and problem.max_iter is None
     plan = plan_for(*job, care=care, cores=cores_for(design.layout), may_retry=may_retry)
@@ -182,6 +188,8 @@ def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent) -> N
     every_lam, every_output = np.arange(count), np.arange(outputs)
     for results, new in zip(outcome[1:], (fits.cost, fits.status, fits.iterations), strict=True):
         attempt.record(results[number], every_lam, np.arange(new.shape[1]), new[..., 0])
+    solved = (fits.status == Status.CONVERGED).all((1, 2))
+    attempt.frontier.advance(number, attempt.lams.min(1), fits.u, solved)
     if attempt.tasks[number].keep:
         pieces = 1 + (count * outputs * view.space.width >> 22)
         for rows in np.array_split(every_lam, min(pieces, count)):
@@ -206,7 +214,8 @@ def _solve_block(
     block, preconditioner = begun(plan=plan)
     stride = stride_for(lams[:, 0], plan.width)
     waves = schedule(len(lams), plan.width, stride)
-    if path.solved[waves.members[0]].all():
+    resumes = _may_resume(attempt) and attempt.frontier.is_above(path.tasks, attempt.lams.max())
+    if resumes or path.solved[waves.members[0]].all():
         preconditioner = for_mid_path(preconditioner)
     longest = 0
     for wave, (members, neighbours) in enumerate(zip(*waves, strict=True)):
@@ -221,6 +230,9 @@ def _solve_block(
         if wave and path.fits:
             known = lams[neighbours, 0], path.fits.u.take(neighbours, 1), np.asarray(block.extent)
             start = predict_starts(lams[members, 0], *known, limits.aim)
+        elif start is None and resumes:
+            own = path.tasks, outputs, attempt.lams[members, 0], np.asarray(block.extent)
+            start = attempt.frontier.starts(*own, aim).astype(design.dtype)
         elif start is None:
             start = np.repeat(np.asarray(block.null), plan.width, 1)
         lam = working[members].astype(design.dtype)

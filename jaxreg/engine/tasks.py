@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import jax
 import numpy as np
 
+from jaxreg.engine.frontier import Frontier
 from jaxreg.engine.spectrum import Spectrum
 from jaxreg.engine.views import View
 
@@ -44,6 +45,7 @@ class Attempt(NamedTuple):
     thorough: bool
     limit: bool
     """Whether the view is orthonormal with a diagonal penalty, so needs no factorisation."""
+    frontier: Frontier
 
     @property
     def counts(self) -> tuple[int, int, int]:

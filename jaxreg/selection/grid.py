@@ -9,6 +9,8 @@ _COUNT = 32
 _EXTENSION = 8
 _WORTHWHILE = 1e-5
 """The least relative gain between the last two λ that is worth more fits."""
+_SEPARATED = 1e-6
+"""A classifier's cost below which a smaller λ only steepens the same boundary."""
 
 
 def default_grid(strengths: np.ndarray, rows: int, family: Family) -> np.ndarray:
@@ -27,6 +29,11 @@ def default_grid(strengths: np.ndarray, rows: int, family: Family) -> np.ndarray
         bottom = min(1e-4 * np.median(strengths), 0.1 * strengths.min())
     count = int(np.clip(2 * np.log10(top / bottom), _COUNT, 2 * _COUNT - 1))
     return curvature * np.geomspace(top, bottom, count)
+
+
+def separates(family: Family, costs: np.ndarray) -> bool:
+    """Whether fits with these costs part the classes, so that log loss may fall without end."""
+    return family.classifies and bool((costs < _SEPARATED).all())
 
 
 def extension(lams: np.ndarray, scores: np.ndarray, greater_is_better: bool) -> np.ndarray:

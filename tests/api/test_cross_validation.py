@@ -329,6 +329,16 @@ def test_the_default_grid_extends_to_reach_a_faint_column(kind):
     assert_promise(cv.path, X, y)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_default_grid_stops_growing_once_the_classes_are_separated():
+    X, y = problem("binary")
+    X[:, 0] += 12 * y
+    cv = jaxreg.cross_validate(X, y, family="logistic", cv=FOLD)
+    assert cv.best_lam == cv.lams[-1]
+    assert cv.path.cost[-1] < 1e-6 < cv.path.cost[-9]
+    assert_promise(cv.path, X, y)
+
+
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_the_default_grid_follows_the_scale_of_the_data(scale):
     X, y = problem("linear")

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+import jaxreg
+from jaxreg.engine import iterative
 from jaxreg.engine.waves import predict_starts, schedule
+from tests.promise import problem
 
 SOLVED = np.geomspace(0.5, 500, 8)
 NEXT = np.array([0.2, 0.07])
@@ -43,3 +46,21 @@ def test_a_path_that_goes_on_in_log_lam_is_followed():
 def test_a_path_that_stands_still_stays_there():
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(predicted(np.ones_like), 1)
+
+
+def test_the_extension_of_a_grid_goes_on_with_the_same_plan(monkeypatch):
+    waves, solve_wave = [], iterative.solve_wave
+
+    def spy(*arguments, plan):
+        waves.append((plan, arguments[4].min(), np.abs(arguments[5][..., 1:]).max()))
+        return solve_wave(*arguments, plan=plan)
+
+    monkeypatch.setattr(iterative, "solve_wave", spy)
+    X, y = problem("binary")
+    X[:, 0] = 3e-3 * (y + 0.4 * X[:, 0])
+    cv = jaxreg.cross_validate(X, y, family="logistic", cv=3)
+    plans, lams, slopes = zip(*waves, strict=True)
+    assert len(cv.lams) > 32
+    assert min(lams) == cv.lams[-1]
+    assert len(set(plans)) == 1
+    assert min(slopes[1:]) > 0 == slopes[0]
