@@ -100,6 +100,7 @@ CASES = {
     "sweep-separable-f32": Case("fit", classes(5000, 100, 2, SINGLE, 300), "logistic", 20),
     "sweep-adult": Case("fit", ADULT, "logistic", 10),
     "cv-count": Case("validate", MIDDLE, "logistic", 10),
+    "cv-square": Case("validate", classes(800, 1000), "logistic", 10),
     "cv-softmax-f32": Case("validate", classes(3000, 30, 5, SINGLE), "softmax", 10),
     "cv-groups-auc": Case("validate", MIDDLE, "logistic", 10, {"cv": "groups", "metric": "auc"}),
     "cv-mask-accuracy": Case(

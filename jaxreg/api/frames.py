@@ -69,11 +69,13 @@ def target_names(y: Any) -> tuple[str, ...] | None:
 
 def match_columns(y: Any, names: Sequence[Any]) -> np.ndarray:
     """Where each of a model's outputs is among as many columns of y: by name, or else in order."""
-    columns = column_names(y) or []
+    columns = (target_names(y) and column_names(y)) or []
     found = _positions(columns) | {column: j for j, column in enumerate(columns)}
     places = [found.get(name, found.get(str(name))) for name in names]
     unknown = [name for name, place in zip(names, places, strict=True) if place is None]
     order = np.array([j if place is None else place for j, place in enumerate(places)])
+    if unknown and columns == list(range(len(names))):  # the names that pandas gives by default
+        return np.arange(len(names))
     if unknown and (order != np.arange(len(order))).any():
         raise ValueError(
             f"y lacks the column {unknown[0]!r}, and has others that the model was fitted on in "

@@ -188,8 +188,9 @@ def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent) -> N
     every_lam, every_output = np.arange(count), np.arange(outputs)
     for results, new in zip(outcome[1:], (fits.cost, fits.status, fits.iterations), strict=True):
         attempt.record(results[number], every_lam, np.arange(new.shape[1]), new[..., 0])
-    solved = (fits.status == Status.CONVERGED).all((1, 2))
-    attempt.frontier.advance(number, attempt.lams.min(1), fits.u, solved)
+    if count > 1:
+        solved = (fits.status == Status.CONVERGED).all((1, 2))
+        attempt.frontier.advance(number, attempt.lams[:, 0], fits.u, solved)
     if attempt.tasks[number].keep:
         pieces = 1 + (count * outputs * view.space.width >> 22)
         for rows in np.array_split(every_lam, min(pieces, count)):
@@ -212,6 +213,9 @@ def _solve_block(
 
     begun = functools.partial(begin, design, rows, attempt.view.penalty, space.classes(outputs))
     block, preconditioner = begun(plan=plan)
+    if plan.coarse and plan.family.coupled and np.asarray(block.missing).any():
+        plan = plan._replace(coarse=False)  # such a lane is fitted, but its status hides a failure
+        preconditioner = begun(plan=plan)[1]
     stride = stride_for(lams[:, 0], plan.width)
     waves = schedule(len(lams), plan.width, stride)
     resumes = _may_resume(attempt) and attempt.frontier.is_above(path.tasks, attempt.lams.max())

@@ -217,8 +217,9 @@ def judge(
     stuck = fresh & (waited | near & (blur > 1e3) & ~escaping)
     failed = ~jnp.isfinite(cost + decrement)
     if plan.coarse:
-        error = per_lane(plan, preconditioner.spectrum.inflation) * jnp.finfo(jnp.float32).eps
-        failed |= blind | ~(error <= _BLURRED)
+        # Only a diagonalised Hessian is trusted far below the λ that it was built at.
+        growth = inflation if plan.exact else per_lane(plan, preconditioner.spectrum.inflation)
+        failed |= blind | ~(growth * jnp.finfo(jnp.float32).eps <= _BLURRED)
     endings = [
         (goal.skip | separated, Status.NO_OPTIMUM),
         (failed, Status.STALLED),

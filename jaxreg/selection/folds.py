@@ -64,7 +64,7 @@ def make_folds(
         folds = _from_ids(np.arange(rows), kept)
     elif hasattr(cv, "split"):
         X = np.empty((rows, 0)) if X is None else X
-        y = labels if y is None or (labels is not None and np.ndim(y) > 1) else y
+        y = labels if y is None else y
         folds = _from_pairs(cv.split(X, y, None if names is None else names[group]), kept)
     elif not isinstance(cv, Iterable):
         raise ValueError(f"{_FORMS}; got {cv!r}")

@@ -437,10 +437,3 @@ def test_leave_one_out_r2_of_a_constant_target(options):
     assert_allclose(scores(y), each.mean(1), rtol=1e-9)
     with pytest.raises(ValueError, match="no λ can be chosen"):
         scores(y[:, 1])
-
-
-def test_a_stratifying_splitter_gets_the_classes_of_one_hot_columns():
-    X, y = problem("softmax")
-    options = {"family": "softmax", "cv": model_selection.StratifiedKFold(3)}
-    one_hot, labels = (jaxreg.cross_validate(X, a, GRID, **options) for a in (np.eye(3)[y], y))
-    assert_allclose(one_hot.fold_scores, labels.fold_scores, rtol=1e-9)

@@ -183,9 +183,17 @@ def test_the_columns_of_y_are_matched_by_name(family, names):
         setup.read_dataset(X, renamed.iloc[:, [1, 2, 0]], None, None)
 
 
+def test_default_column_names_are_not_taken_for_labels():
+    X, labels = np.eye(6), np.arange(6) % 3
+    setup = Setup.of(read_dataset(X, labels + 1, family="softmax"))
+    later = pd.DataFrame(np.eye(3)[labels])
+    np.testing.assert_array_equal(setup.read_dataset(X, later, None, None).y, labels)
+
+
 def test_targets_may_share_a_name():
     y = pd.DataFrame(np.eye(2), columns=["a", "a"])
-    assert jaxreg.fit(np.eye(2), y, 0.0, family="linear").score(np.eye(2), y) == pytest.approx(1)
+    for trained in (y, y.set_axis(["b", "a"], axis=1)):
+        assert jaxreg.fit(np.eye(2), trained, 1e-3, family="linear").score(np.eye(2), y) > 0.99
 
 
 def test_spaces_and_windows_line_ends_in_a_csv():

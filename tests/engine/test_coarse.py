@@ -5,7 +5,8 @@ import pytest
 
 import jaxreg
 from jaxreg.engine import iterative, plan
-from tests.promise import checked_sweep, problem
+from tests import reference
+from tests.promise import assert_near, checked_sweep, problem
 
 LAMS = np.array([1e3, 30, 1, 1e-2, 1e-4, 1e-6, 1e-8])
 
@@ -54,3 +55,14 @@ def test_no_optimum_is_found_in_float64(coarse):
         path = jaxreg.sweep(X, X[:, 0] > 0, np.append(LAMS[:6] + 1, 0), family="logistic")
     assert path.status.tolist() == [0] * 6 + [jaxreg.Status.NO_OPTIMUM]
     assert not coarse[-1]
+
+
+def test_softmax_without_a_class_still_fits_the_others(coarse):
+    X, y = problem("softmax")
+    X[:, 0] = X[:, 1] + 1e-5 * X[:, 0]
+    with pytest.warns(jaxreg.ConvergenceWarning):
+        model = jaxreg.fit(X, y, 1e-6, family="softmax", class_weight={2: 0})
+    assert not any(coarse)
+    # Two classes share each slope's penalty.
+    expected = reference.optimum(X[y < 2], y[y < 2], 1e-6 / 2, "logistic")
+    assert_near(model.theta[1] - model.theta[0], expected, 1e-3)
