@@ -14,7 +14,7 @@ from jaxreg.api.results import CrossValidation
 from jaxreg.engine.tasks import Outcome, Task
 from jaxreg.selection.choice import mean_scores
 from jaxreg.selection.folds import Folds
-from jaxreg.selection.grid import extension, separates
+from jaxreg.selection.grid import extension, separated
 from jaxreg.selection.metrics import Metric
 from jaxreg.selection.scoring import FoldScorer
 
@@ -99,9 +99,8 @@ class Search:
         scores, outcome = self.score(grid, with_path)
         for left in range(_MOST_EXTENSIONS, -1, -1) if lams is None else ():
             means = mean_scores(scores, self.fold_weights)
-            more = extension(grid, means, self.metric.greater_is_better)
-            if (more < grid[-1]).all() and separates(data.family, outcome.cost[:, -1]):
-                break
+            apart = separated(data.family, outcome.cost[:, -1])
+            more = extension(grid, means, self.metric.greater_is_better, apart)
             if len(more) and not left:
                 span = f"{grid[-1]:g} to {grid[0]:g}"
                 warn(f"the score still improves at an end of the grid, {span}", UserWarning)

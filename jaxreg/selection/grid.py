@@ -31,18 +31,26 @@ def default_grid(strengths: np.ndarray, rows: int, family: Family) -> np.ndarray
     return curvature * np.geomspace(top, bottom, count)
 
 
-def separates(family: Family, costs: np.ndarray) -> bool:
-    """Whether fits with these costs part the classes, so that log loss may fall without end."""
-    return family.classifies and bool((costs < _SEPARATED).all())
+def separated(family: Family, costs: np.ndarray) -> np.ndarray:
+    """From costs (folds, outputs): which outputs' log loss may fall without end as λ does."""
+    return family.classifies & (costs < _SEPARATED).all(0)
 
 
-def extension(lams: np.ndarray, scores: np.ndarray, greater_is_better: bool) -> np.ndarray:
-    """More λ, descending, beyond an end of a descending grid at which the score still improves."""
+def extension(
+    lams: np.ndarray, scores: np.ndarray, greater_is_better: bool, apart: np.ndarray
+) -> np.ndarray:
+    """More λ, descending, beyond an end of a descending grid at which the score still improves.
+
+    Outputs that are `apart` at the smallest λ ask for no smaller one.
+    """
     best = np.atleast_1d(best_index(lams, scores, greater_is_better))
     scores = scores.reshape(len(lams), -1)
+    at_top = best == 0
+    at_bottom = (best == len(lams) - 1) & ~(apart if len(best) > 1 else apart.all())
     ratios = (lams[0] / lams[1]) ** np.arange(1, _EXTENSION + 1)
-    for end, inner, beyond in ((-1, -2, lams[-1] / ratios), (0, 1, lams[0] * ratios[::-1])):
+    ends = (-1, -2, at_bottom, lams[-1] / ratios), (0, 1, at_top, lams[0] * ratios[::-1])
+    for end, inner, wanting, beyond in ends:
         gain = np.abs(scores[end] - scores[inner])
-        if ((best == end % len(lams)) & (gain > _WORTHWHILE * np.abs(scores[end]))).any():
+        if (wanting & (gain > _WORTHWHILE * np.abs(scores[end]))).any():
             return beyond
     return np.zeros(0)

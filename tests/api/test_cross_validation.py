@@ -337,6 +337,9 @@ def test_the_default_grid_stops_growing_once_the_classes_are_separated():
     assert cv.best_lam == cv.lams[-1]
     assert cv.path.cost[-1] < 1e-6 < cv.path.cost[-9]
     assert_promise(cv.path, X, y)
+    labels = np.c_[y, EVERYTHING % 2]
+    each = jaxreg.cross_validate(X, labels, family="logistic", cv=FOLD, per_target=True)
+    assert each.best_lam[0] == each.lams[-1] == pytest.approx(cv.lams[-1])
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
