@@ -4,8 +4,6 @@ That serves a grid that is extended, and the λ that float32 leaves to float64. 
 the first wave at a small λ would take several times the steps.
 """
 
-from typing import Any
-
 import numpy as np
 
 from jaxreg.engine.waves import predict_starts
@@ -31,10 +29,18 @@ class Frontier:
         return all(task in self._fits and self._fits[task][0][0] > lam for task in tasks)
 
     def starts(
-        self, tasks: list[int], outputs: np.ndarray, lams: np.ndarray, *others: Any
+        self,
+        tasks: list[int],
+        outputs: np.ndarray,
+        lams: np.ndarray,
+        extent: np.ndarray,
+        noise: float,
     ) -> np.ndarray:
         """`predict_starts` for each task."""
         known = (self._fits[task] for task in tasks)
         return np.concatenate(
-            [predict_starts(lams, solved, u[None, :, outputs], *others) for solved, u in known]
+            [
+                predict_starts(lams, solved, u[None, :, outputs], extent, noise)
+                for solved, u in known
+            ]
         )

@@ -12,7 +12,7 @@ import numpy as np
 from jaxreg.engine.block_path import BlockPath
 from jaxreg.engine.descent import Descent
 from jaxreg.engine.design import Rows
-from jaxreg.engine.path import Limits, begin, gave_out, limits_for, solve_wave
+from jaxreg.engine.path import Block, Limits, begin, gave_out, limits_for, solve_wave
 from jaxreg.engine.plan import (
     LARGEST_FACTOR,
     Plan,
@@ -120,7 +120,7 @@ def _may_resume(attempt: Attempt) -> bool:
 def _run_for(attempt: Attempt, care: int = 0) -> _Run:
     design, problem = attempt.view.design, attempt.view.space.problem
     tasks, lams, outputs = attempt.counts
-    # The extension of a grid is planned like the grid, so that it compiles nothing.
+    # The extension of a grid is planned like the grid, so that it reuses its compiled waves.
     lams = attempt.view.cache.setdefault(("planned", tasks), lams) if tasks > 1 else lams
     job = design, problem.family, problem.method, tasks, lams, outputs
     # float32 data is here in float64 because float32 has failed it.
@@ -198,6 +198,11 @@ def _record(attempt: Attempt, outcome: Outcome, number: int, fits: Descent) -> N
             attempt.record(outcome.theta[number], rows, every_output, theta)
 
 
+def _fell_short(fits: Descent, block: Block) -> bool:
+    """Whether a lane that has all its classes did not converge."""
+    return bool(((np.asarray(fits.status) != Status.CONVERGED) & ~np.asarray(block.missing)).any())
+
+
 def _solve_block(
     attempt: Attempt, rows: Rows, path: BlockPath, run: _Run, advance: Callable[[float], None]
 ) -> tuple[Descent, np.ndarray]:
@@ -242,7 +247,7 @@ def _solve_block(
         lam = working[members].astype(design.dtype)
         job = block, lam, start, limits
         fits, preconditioner = solve_wave(design, rows, preconditioner, *job, plan=plan)
-        if plan.coarse and (np.asarray(fits.status) * ~np.asarray(block.missing)).any():
+        if plan.coarse and _fell_short(fits, block):
             plan = plan._replace(coarse=False)  # for the smaller λ too
             fine = for_mid_path(begun(plan=plan)[1])
             fits, preconditioner = solve_wave(design, rows, fine, *job, plan=plan)

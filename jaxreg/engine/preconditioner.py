@@ -30,11 +30,8 @@ class Preconditioner(NamedTuple):
 def unbuilt(plan: Plan, width: int, dtype: jnp.dtype) -> Preconditioner:
     groups = (plan.folds, 1 if plan.pooled else plan.outputs)
     vector, number = jnp.zeros((*groups, width), dtype), jnp.zeros(groups, dtype)
-    basis = (
-        jnp.zeros((*groups, width, width), jnp.float32 if plan.coarse else dtype)
-        if plan.dense
-        else vector
-    )
+    precision = jnp.float32 if plan.coarse else dtype
+    basis = jnp.zeros((*groups, width, width), precision) if plan.dense else vector
     return Preconditioner(
         Spectrum(basis, vector, vector, vector, number, number),
         jnp.zeros((plan.folds, plan.outputs, width), dtype),

@@ -1,5 +1,6 @@
 """Collect each fold's score at each λ as the engine produces the fits."""
 
+import functools
 from typing import Any
 
 import jax
@@ -56,12 +57,16 @@ class FoldScorer:
         self.fragile = np.zeros(0, int)
         """Folds whose leave-one-out score a refit would give more safely."""
 
+    @functools.cached_property
+    def _variances(self) -> np.ndarray:
+        return variances(self.problem.y.T, self.weights)
+
     def _targets_add_up(self) -> bool:
         """A constant target has a rule of its own, unless it is sure to be fitted exactly."""
         problem = self.problem
         if not self.metric.relative_to_variance:
             return True
-        constant = variances(problem.y.T, self.weights) == 0
+        constant = self._variances == 0
         reached = problem.fit_intercept | (problem.y[self.weights.argmax()] == 0)
         exact = reached & (problem.offset is None)
         return not (constant.all() or (constant & ~exact).any())
@@ -213,5 +218,5 @@ class FoldScorer:
         shares = (np.diff(outputs, prepend=-1) > 0) / self.problem.outputs
         if not self.metric.relative_to_variance:
             return shares
-        variance = variances(self.problem.y[:, outputs].T, self.weights)
+        variance = self._variances[outputs]
         return shares / np.where(variance > 0, variance, np.inf)
